@@ -1,0 +1,1 @@
+"""Given a model: filters, smoothers and the streaming tracker."""

@@ -1,0 +1,1 @@
+"""Given data: statistics, the M-step, EM, starts and structure."""

@@ -1,0 +1,1 @@
+"""Linear probabilistic hybrid automata: modes, guards, features and sampling."""

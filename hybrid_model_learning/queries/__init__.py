@@ -1,0 +1,1 @@
+"""Questions worth asking an operator, and the answers as evidence."""

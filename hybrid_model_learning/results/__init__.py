@@ -1,0 +1,1 @@
+"""Events, summaries and their files."""

@@ -1,0 +1,1 @@
+"""Signals, time alignment, bags and tables."""

@@ -1,0 +1,21 @@
+"""Signals on one regular clock: what every reader gives to the learner."""
+
+from dataclasses import dataclass
+
+from hybrid_model_learning.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One log's signals, a row per sample period. NaN means "not measured"."""
+
+    signals: tuple[str, ...]
+    values: Floats  # (samples, signals)
+    period: float  # seconds
+    time: (
+        Floats  # (samples,) seconds on the log's own clock: the row's real stamp, where it has one
+    )
+    arrived: Bools  # (samples,) false for rows that stand in for lost messages
+    bounds: Ints  # (sequences + 1,) sequence s is rows bounds[s] to bounds[s + 1]
+    received: Floats | None = None  # (samples,) UTC seconds by the recorder's clock
+    warnings: tuple[str, ...] = ()

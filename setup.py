@@ -1,0 +1,39 @@
+"""Installs the library and `hml` with pip. No ROS is needed."""
+
+from setuptools import find_packages, setup
+
+setup(
+    name="hybrid_model_learning",
+    version="0.1.0",
+    description="Learns a rover's wheel modes from current and velocity",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["hybrid_model_learning*"]),
+    package_data={"": ["py.typed", "*.yaml", "*.html", "*.css", "*.js", "*.msg"]},
+    install_requires=[
+        "duckdb>=1.2",
+        "jinja2>=3.1",
+        "numba>=0.60",
+        "numpy>=1.26",
+        "pydantic>=2.7",
+        "pyyaml>=6",
+        "rosbags>=0.11",
+        "scipy>=1.11",
+        "threadpoolctl>=3.1",
+    ],
+    extras_require={
+        "test": [
+            "hypothesis",
+            "matplotlib",
+            "mypy",
+            "networkx",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "scikit-learn",
+            "statsmodels",
+            "types-PyYAML",
+        ],
+    },
+    entry_points={"console_scripts": ["hml = hybrid_model_learning.cli.main:main"]},
+)
