@@ -18,7 +18,7 @@ class Sensors:
         streams = random.spawn(6)
         self._current_noise, self._current_spikes, self._velocity_noise = streams[:3]
         self._velocity_spikes, self._jitter, self._losses = streams[3:]
-        self._counts = np.zeros((1, rover.wheels))
+        self._counts: Floats = np.zeros((1, rover.wheels))
         self._silent_until = 0
 
     def current(self, true: Floats) -> Floats:

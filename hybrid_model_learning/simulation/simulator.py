@@ -21,7 +21,7 @@ _LONGEST_SUBSTEP = 0.0025  # s
 
 @dataclass(frozen=True)
 class RoverRun:
-    """Every sample of the regular grid, lost or not. Two-dimensional arrays are samples × wheels."""
+    """Every sample of the regular grid, lost or not. The matrices are samples × wheels."""
 
     names: tuple[str, ...]
     period: float
@@ -51,7 +51,7 @@ class RoverSimulator:
         self._sides = np.repeat([-1.0, 1.0], rover.axles)
         self._signs = -self._sides if rover.mirrored else np.ones(rover.wheels)
         self._pose = np.zeros(3)
-        self._pending = np.zeros((1, rover.wheels))
+        self._pending: Floats = np.zeros((1, rover.wheels))
         self._samples = 0
 
     @property
@@ -84,7 +84,7 @@ class RoverSimulator:
             position=self._signs * counts * self._plant.count_angle,
             arrived=self._sensors.arrived(samples),
             modes=true_modes(rover, acting, conditions, motion),
-            ground=(conditions.sinking > 0).all(axis=1),
+            ground=np.asarray((conditions.sinking > 0).all(axis=1)),
             hauling=np.asarray(conditions.locked.any(axis=1)),
             slope=np.degrees(np.arcsin(motion.grade)),
             faults=faults,

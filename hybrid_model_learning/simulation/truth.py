@@ -20,7 +20,7 @@ def true_modes(rover: Rover, commands: Floats, conditions: Conditions, motion: M
     loaded = (conditions.binding > 0) | (conditions.sinking > 0)
     # A loaded wheel that has yet to break away is not idle once a healthy one would have.
     breakaway = rover.stiction * (rover.gear_friction + rover.rolling_resistance) / rover.pull
-    straining = loaded & commanded & (effort > breakaway)
+    straining = loaded & commanded & (commands * motion.current > 0) & (effort > breakaway)
     rules = [
         ("stalled", conditions.locked & (commanded | (effort > _DRIVEN_HARD))),
         ("stalled", (motion.speed == 0) & loaded & (effort > _AT_LIMIT)),
