@@ -58,13 +58,13 @@ def add_options(parser: argparse.ArgumentParser, schema: "type[Settings]") -> No
 
 def _run(arguments: Sequence[str]) -> int:
     parser = _Parser(prog="hml", description="Learn the modes of a rover's wheels from its logs.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name in arguments[:1]:  # Only the chosen command pays for its imports.
             add_options(command, settings_of(name))
     values = vars(parser.parse_args(arguments))
-    name = values.pop("command")
+    name = values.pop("verb")
 
     from hybrid_model_learning.settings.base import checked
 
