@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.20)
+project(hybrid_model_learning)
+
+# The environment of scripts/install_dependencies needs no activating. It is a default, never
+# cached, so that it is also found when it is made after a first build.
+set(environment_python "${CMAKE_CURRENT_SOURCE_DIR}/.venv-rover/bin/python3")
+if(NOT Python3_EXECUTABLE AND EXISTS "${environment_python}")
+  set(Python3_EXECUTABLE "${environment_python}")
+endif()
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(action_msgs REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(std_msgs REQUIRED)
+
+file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  msg/*.msg srv/*.srv action/*.action)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces}
+  DEPENDENCIES action_msgs builtin_interfaces std_msgs)
+
+# The generator has claimed this name with ament_python_install_package, so the library joins it.
+install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
+  PATTERN "__pycache__" EXCLUDE)
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
+
+function(install_executable name module)
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/executables/${name}")
+  configure_file(scripts/executable.in "${script}" @ONLY
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+    WORLD_EXECUTE)
+  install(PROGRAMS "${script}" DESTINATION lib/${PROJECT_NAME})
+endfunction()
+
+foreach(node mode_estimator model_learner operator_console rover_simulator)
+  install_executable(${node} nodes.${node})
+endforeach()
+install_executable(hml cli.main)
+install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/executables/hml" DESTINATION bin)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()
