@@ -4,17 +4,21 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from numba import njit
+import numba
 from numba.core.caching import FunctionCache
-from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+njit: Any = numba.njit  # Its annotations leave out most of its options.
 
 # Full fastmath would remove the NaN checks that mark missing samples.
-_OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "error_model": "numpy",
+}
+_INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -49,5 +53,6 @@ class _DependencyCache(FunctionCache):
 @cache
 def _source_files(function: Any) -> frozenset[str]:
     named = (function.__globals__.get(name) for name in function.__code__.co_names)
-    steps = [value.py_func for value in named if is_jitted(value) and value.py_func is not function]
+    inner = (getattr(value, "py_func", None) or getattr(value, "_defn", None) for value in named)
+    steps = [step for step in inner if isinstance(step, FunctionType) and step is not function]
     return frozenset({function.__code__.co_filename}.union(*map(_source_files, steps)))

@@ -1,0 +1,63 @@
+"""A model's inputs as features of the logged signals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Floats, Ints
+from hybrid_model_learning.model.series import Series, series
+
+MOST_LAG = 1000
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A signal `lag` samples ago, or its sign, its magnitude or its central difference there."""
+
+    signal: str
+    lag: int = 0
+    form: Literal["value", "sign", "magnitude", "difference"] = "value"
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many samples it reads before and after the one that it describes."""
+        spread = self.form == "difference"
+        return self.lag + spread, max(spread - self.lag, 0)
+
+    def of(self, values: Floats, bounds: Ints) -> Floats:
+        """NaN wherever it would read outside a sequence."""
+        if self.form == "difference":
+            return (
+                _shifted(values, self.lag - 1, bounds) - _shifted(values, self.lag + 1, bounds)
+            ) / 2
+        lagged = _shifted(values, self.lag, bounds)
+        if self.form == "value":
+            return lagged
+        return np.sign(lagged) if self.form == "sign" else np.abs(lagged)
+
+
+def feature_series(
+    signals: Mapping[str, Floats],
+    outputs: tuple[str, ...],
+    features: Mapping[str, Feature],
+    bounds: Ints,
+) -> Series:
+    """The named outputs, with a column of inputs for each feature."""
+    y = np.column_stack([signals[name] for name in outputs])
+    u = np.empty((len(y), len(features)))
+    for column, feature in enumerate(features.values()):
+        u[:, column] = feature.of(signals[feature.signal], bounds)
+    return series(y, u, bounds=bounds)
+
+
+def _shifted(values: Floats, lag: int, bounds: Ints) -> Floats:
+    if not lag:
+        return values
+    shifted = np.roll(values, lag)
+    outside = (
+        bounds[:-1, None] + np.arange(lag) if lag > 0 else bounds[1:, None] + np.arange(lag, 0)
+    )
+    shifted[outside.clip(0, len(values) - 1)] = np.nan
+    return shifted

@@ -1,0 +1,68 @@
+"""Drawing a sequence from a model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hybrid_model_learning.arrays import Floats, Ints
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.model.automaton import Automaton
+from hybrid_model_learning.model.guards import regions
+from hybrid_model_learning.model.series import as_columns
+
+
+class Sample(NamedTuple):
+    outputs: Floats  # (samples, outputs)
+    inputs: Floats  # (samples, inputs)
+    states: Floats  # (samples, states)
+    regimes: Ints  # (samples,)
+    modes: Ints  # (samples,) indices into the model's `modes`
+
+
+def sample(model: Automaton, inputs: ArrayLike | int, *, seed: int = 0) -> Sample:
+    """One sequence, driven by `inputs`; a model without inputs takes the number of samples."""
+    u = np.empty((inputs, 0)) if isinstance(inputs, int) else as_columns("inputs", inputs)
+    if u.shape[1] != len(model.inputs):
+        raise InputError(f"inputs has {u.shape[1]} channels; the model has {len(model.inputs)}")
+    random = np.random.default_rng(seed)
+    count, n, p = len(u), len(model.states), len(model.outputs)
+    chance, w = random.random(count), random.normal(size=(count, n))
+    v = random.normal(size=(count, p))
+    if np.isfinite(model.tail_dof):
+        v /= np.sqrt(random.chisquare(model.tail_dof, (count, 1)) / model.tail_dof)
+    root_Q, root_R = _roots(model.Q), _roots(model.R)
+    cumulative = np.cumsum(model.transitions, axis=-1)
+    cumulative /= cumulative[..., -1:]
+    places = [model.locate(guard.signal) for guard in model.guards]
+    region_where = _region_lookup(model)
+
+    m = int(random.choice(model.regimes, p=model.initial_probability))
+    x = model.initial_mean[m] + _roots(model.initial_covariance)[m] @ random.normal(size=n)
+    states, clean, regimes = np.empty((count, n)), np.empty((count, p)), np.empty(count, int)
+    for k in range(count):
+        if k:
+            signals = (x, clean[k - 1], u[k])
+            holding = tuple(
+                signals[group][index] > guard.edge
+                for guard, (group, index) in zip(model.guards, places, strict=True)
+            )
+            m = int(cumulative[region_where[holding], m].searchsorted(chance[k], side="right"))
+        x = model.A[m] @ x + model.B[m] @ u[k] + model.b[m] + root_Q[m] @ w[k]
+        states[k], regimes[k], clean[k] = x, m, model.C[m] @ x + model.D[m] @ u[k] + model.d[m]
+    outputs = clean + np.einsum("kab,kb->ka", root_R[regimes], v)
+    return Sample(outputs, u, states, regimes, model.mode_of_regime[regimes])
+
+
+def _region_lookup(model: Automaton) -> dict[tuple[bool, ...], int]:
+    """From which guards hold to the region's index."""
+    lookup = {}
+    for index, region in enumerate(regions(model.guards)):
+        lows = [(region[guard.signal][0], guard) for guard in model.guards]
+        lookup[tuple(low is not None and low.edge >= guard.edge for low, guard in lows)] = index
+    return lookup
+
+
+def _roots(covariances: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariances)
+    return vectors * np.sqrt(np.maximum(values, 0))[:, None, :]

@@ -1,0 +1,42 @@
+"""Labels files: what someone knows of the modes, as stretches of time."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+from hybrid_model_learning.errors import InputError
+
+
+class Label(NamedTuple):
+    """None stands for every log, every subsystem, or an open end. Both ends are inclusive."""
+
+    log: str | None
+    subsystem: str | None
+    start: float | None
+    end: float | None
+    mode: str
+    place: str = "a label"  # names the label in an error
+
+
+def read_labels(path: Path | str) -> list[Label]:
+    """The rows that name a mode. A row with an empty `mode` is a question still open."""
+    from hybrid_model_learning.telemetry.tables import read_table
+
+    table = read_table(path)
+    modes = table.texts("mode")
+    logs, subsystems = (
+        [text or None for text in table.texts(name)] if name in table else [None] * len(table)
+        for name in ("log", "subsystem")
+    )
+    starts, ends = (
+        [None if math.isnan(time) else time for time in table.seconds(name).tolist()]
+        if name in table
+        else [None] * len(table)
+        for name in ("start", "end")
+    )
+    rows = zip(logs, subsystems, starts, ends, modes, strict=True)
+    labels = [Label(*row, table.place(index)) for index, row in enumerate(rows) if row[-1]]
+    for label in labels:
+        if label.start is not None and label.end is not None and label.end < label.start:
+            raise InputError(f"{label.place}: end {label.end} is before start {label.start}")
+    return labels
