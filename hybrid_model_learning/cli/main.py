@@ -20,6 +20,7 @@ COMMANDS = {
     "learn": ("analysis", "learn a model and every sample's mode from logs"),
     "estimate": ("analysis", "find the modes in logs with a learned model"),
     "unordered": ("unordered", "learn dynamics from snapshots that have no order"),
+    "score": ("scoring", "pass or fail the modes found, against the true ones"),
 }
 
 
