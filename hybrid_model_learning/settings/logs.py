@@ -13,13 +13,17 @@ MOST_SUBSYSTEMS = 256
 class SubsystemSignals(Settings):
     """A wheel's signals, or any other system's. Each is a message path or a column."""
 
-    current: str | None = Field(None, description="a wheel's current or torque")
-    velocity: str | None = Field(None, description="a wheel's measured speed")
-    command: str | None = Field(None, description="a wheel's commanded speed")
-    side: Literal["left", "right"] | None = Field(None, description="a wheel's side of the rover")
-    outputs: tuple[str, ...] = Field((), description="what another system's model explains")
-    inputs: tuple[str, ...] = Field((), description="what drives another system")
-    scales: dict[str, float] = Field({}, description="a factor, with its sign, for any signal")
+    current: str | None = Field(default=None, description="a wheel's current or torque")
+    velocity: str | None = Field(default=None, description="a wheel's measured speed")
+    command: str | None = Field(default=None, description="a wheel's commanded speed")
+    side: Literal["left", "right"] | None = Field(
+        default=None, description="a wheel's side of the rover"
+    )
+    outputs: tuple[str, ...] = Field(default=(), description="what another system's model explains")
+    inputs: tuple[str, ...] = Field(default=(), description="what drives another system")
+    scales: dict[str, float] = Field(
+        default={}, description="a factor, with its sign, for any signal"
+    )
 
     @property
     def is_wheel(self) -> bool:
@@ -62,18 +66,19 @@ class SubsystemSignals(Settings):
 class RoverConfig(Settings):
     """The format of `--config FILE` and of the presets."""
 
-    description: str = Field("", description="what rover this is")
+    description: str = Field(default="", description="what rover this is")
     subsystems: dict[str, SubsystemSignals] = Field(
         description="each wheel or other system, by name", min_length=1, max_length=MOST_SUBSYSTEMS
     )
     types: dict[str, str] = Field(
-        {}, description="each topic's message type, by which a bag of this rover is recognised"
+        default={},
+        description="each topic's message type, by which a bag of this rover is recognised",
     )
 
 
 class InspectSettings(Settings):
     log: Path = positional("a bag or a table")
-    as_json: bool = Field(False, alias="json", description="print the findings as JSON")
+    as_json: bool = Field(default=False, alias="json", description="print the findings as JSON")
     msg_path: tuple[Path, ...] = Field(
-        (), description="a folder of .msg files, for types that the bag does not define"
+        default=(), description="a folder of .msg files, for types that the bag does not define"
     )

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 
 
@@ -19,3 +21,14 @@ class Recording:
     bounds: Ints  # (sequences + 1,) sequence s is rows bounds[s] to bounds[s + 1]
     received: Floats | None = None  # (samples,) UTC seconds by the recorder's clock
     warnings: tuple[str, ...] = ()
+
+    def dead(self, signal: str) -> str | None:
+        """Why the channel holds nothing to fit, or None if it is alive."""
+        return why_dead(signal, self.values[:, self.signals.index(signal)])
+
+
+def why_dead(signal: str, values: Floats) -> str | None:
+    measured = values[np.isfinite(values)]
+    if not len(measured):
+        return f"{signal} is empty or NaN throughout"
+    return None if measured.any() else f"{signal} is always zero"

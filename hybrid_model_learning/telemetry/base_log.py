@@ -1,0 +1,166 @@
+"""What bags and tables share: from a log's samples to a `Recording`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Bools, Floats, Ints
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.telemetry.pace import stamps_advance, typical_interval
+from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.telemetry.storage import Topic
+
+_BLOCK = 8192  # messages
+
+
+class Samples(NamedTuple):
+    """Signals as they were logged: one topic's messages, or a table's rows."""
+
+    signals: tuple[str, ...]
+    values: Floats  # (messages, signals), NaN where a message lacks the signal
+    stamps: Floats  # seconds, NaN for none
+    received: Floats  # seconds
+    places: Ints  # the order in which the messages of all topics were written
+
+    def interval(self, signal: str) -> float:
+        """The usual seconds between the signal's samples. NaN if it has fewer than two."""
+        present = np.isfinite(self.values[:, self.signals.index(signal)])
+        stamps, received = self.stamps[present], self.received[present]
+        if stamps_advance(stamps, received):
+            return typical_interval(stamps[np.isfinite(stamps)])
+        return typical_interval(received)
+
+
+class Log(ABC):
+    """A bag or a table."""
+
+    path: Path
+    topics: Sequence[Topic]  # for a table, its columns
+    is_bag: bool
+
+    @property
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """The damage found so far."""
+
+    @abstractmethod
+    def samples(self, signals: Sequence[str]) -> list[Samples]:
+        """The signals before any alignment, grouped by topic."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def read(
+        self,
+        signals: Sequence[str],
+        held: Collection[str] = (),
+        period: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> Recording:
+        """The signals on one regular clock, by default at the rate of the fastest measurement.
+
+        `held` names the commands, which keep their last value. `start` and `end` are seconds on
+        the log's own clock, or from the log's start if they lie before that clock's first time.
+        """
+        from hybrid_model_learning.telemetry.alignment import Aligner, Rows
+
+        signals = tuple(signals)
+        if not signals:
+            raise InputError(f"{self.path}: no signals to read")
+        sources = self.samples(list(dict.fromkeys(signals)))
+        period = _fastest(sources, held) if period is None else period
+        aligner = Aligner(signals, period, held)
+        blocks = [aligner.push(messages).table for messages in _in_order(sources, signals)]
+        blocks.append(aligner.flush().table)
+        del sources
+
+        kept = self._between(np.concatenate([Rows(block).time for block in blocks]), start, end)
+        pieces = np.split(kept, np.cumsum([len(block) for block in blocks])[:-1])
+        follows = np.diff(np.flatnonzero(kept), prepend=-2) == 1
+        time, received, arrived, first = (
+            np.concatenate([getattr(Rows(block), field) for block in blocks])[kept]
+            for field in ("time", "received", "arrived", "first")
+        )
+        for i, piece in enumerate(pieces):
+            blocks[i] = Rows(blocks[i]).values[slice(None) if piece.all() else piece]
+        return Recording(
+            signals=signals,
+            values=joined(blocks),
+            period=period,
+            time=time,
+            arrived=arrived,
+            bounds=np.append(np.flatnonzero(first | ~follows), len(time)),
+            received=received if self.is_bag else None,
+            warnings=(*self.warnings, *aligner.warnings()),
+        )
+
+    def _between(self, time: Floats, start: float | None, end: float | None) -> Bools:
+        given = [limit for limit in (start, end) if limit is not None]
+        if not given or not len(time):
+            return np.ones(len(time), bool)
+        first, last = time.min(), time.max()
+        is_relative = max(given) < first and max(given) <= max(last - first, first / 2)
+        origin = time[0] if is_relative else 0.0
+        slack = 2 * np.spacing(abs(last))
+        kept = time >= (-np.inf if start is None else origin + start - slack)
+        kept &= time <= (np.inf if end is None else origin + end + slack)
+        if not kept.any():
+            raise InputError(
+                f"{self.path}: no samples between the start and the end; the log runs for"
+                f" {last - first:.1f} s, from {first:.3f} to {last:.3f}"
+            )
+        return kept
+
+
+def joined(blocks: list[Any]) -> Any:
+    """Concatenates, emptying the list as it goes so that the data is never held twice."""
+    whole = np.empty((sum(map(len, blocks)), *blocks[0].shape[1:]), blocks[0].dtype)
+    stop = len(whole)
+    while blocks:
+        block = blocks.pop()
+        whole[stop - len(block) : stop] = block
+        stop -= len(block)
+    return whole
+
+
+def _fastest(sources: Sequence[Samples], held: Collection[str]) -> float:
+    found = [(name in held, source, name) for source in sources for name in source.signals]
+    for commands in (False, True):
+        intervals = [
+            source.interval(name) for is_held, source, name in found if is_held == commands
+        ]
+        if known := [interval for interval in intervals if interval > 0]:
+            # Of signals at one rate, the first decides, whichever others are read with it.
+            return float(f"{next(i for i in known if i < 1.02 * min(known)):.5g}")
+    return 1.0
+
+
+def _in_order(sources: Sequence[Samples], signals: Sequence[str]) -> Iterator[Floats]:
+    """Blocks of messages for the aligner, in the order in which they were received."""
+    received = np.concatenate([source.received for source in sources])
+    order = np.argsort(np.concatenate([source.places for source in sources]), kind="stable")
+    owners = np.repeat(np.arange(len(sources), dtype=np.int16), [len(s.places) for s in sources])
+    # Sorting by a clock that was set back would shuffle two runs together.
+    written, owner = received[order], owners[order]
+    if len(sources) > 1 and all(
+        np.all(np.diff(written[owner == i]) > -1) for i in range(len(sources))
+    ):
+        order = order[np.argsort(written, kind="stable")]
+    del written, owner, received
+    firsts = np.cumsum([0, *(len(source.places) for source in sources)])
+    for begin in range(0, len(order), _BLOCK):
+        chosen = order[begin : begin + _BLOCK]
+        messages = np.full((len(chosen), 2 + len(signals)), np.nan)
+        for i, source in enumerate(sources):
+            where = np.flatnonzero(owners[chosen] == i) if len(sources) > 1 else slice(None)
+            rows = chosen[where] - firsts[i]
+            messages[where, 0], messages[where, 1] = source.stamps[rows], source.received[rows]
+            values = source.values.take(rows, axis=0)
+            for column, name in enumerate(signals, start=2):
+                if name in source.signals:
+                    messages[where, column] = values[:, source.signals.index(name)]
+        yield messages

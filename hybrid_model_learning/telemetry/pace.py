@@ -1,0 +1,39 @@
+"""How fast signals come, and which of them sets the clock."""
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Floats
+
+_MOST_STEPS = 20_000
+
+
+def typical_interval(times: Floats) -> float:
+    """Seconds between messages, in spite of jitter, losses, bursts and gaps. NaN if unknown."""
+    if len(times) > _MOST_STEPS:  # Stretches from all over the log say as much as the whole.
+        starts = np.linspace(0, len(times) - 1000, _MOST_STEPS // 1000).astype(int)
+        steps = np.diff(np.sort(times[starts[:, None] + np.arange(1000)])).ravel()
+    else:
+        steps = np.diff(np.sort(times))
+    steps = np.sort(steps[steps > 0])
+    if not len(steps):
+        return np.nan
+    # The long steps between bursts are ordinary; only the rarest long steps are gaps.
+    usual = steps[steps <= 10 * steps[int(0.95 * (len(steps) - 1))]]
+    median, mean = usual[(len(usual) - 1) // 2], usual.mean()
+    if median < 0.3 * mean:
+        return float(mean)
+    counts = np.round(usual / median)
+    is_regular = np.mean(np.abs(usual / median - counts) < 0.25) > 0.8 and counts.min() > 0
+    if is_regular:  # A long step is then lost messages, and no sign of a slower rate.
+        few = counts <= 3
+        return float(usual[few].sum() / counts[few].sum())
+    return float(usual[counts <= 5].mean())
+
+
+def stamps_advance(stamps: Floats, received: Floats) -> bool:
+    """Whether stamps can serve as a clock: not absent, zero, frozen or far too coarse."""
+    known = stamps[np.isfinite(stamps) & (stamps != 0)]
+    if len(stamps) == 1:
+        return len(known) == 1
+    moves = np.count_nonzero(np.diff(known))
+    return bool(moves and moves >= 0.4 * np.count_nonzero(np.diff(received)))

@@ -1,0 +1,79 @@
+"""A table as a log."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Floats
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.telemetry.base_log import Log, Samples
+from hybrid_model_learning.telemetry.names import words
+from hybrid_model_learning.telemetry.storage import Topic
+from hybrid_model_learning.telemetry.tables import read_table
+
+_TIME_WORDS = ("time", "timestamp", "stamp", "t", "datetime", "elapsed", "seconds", "secs", "date")
+_UNIT_WORDS = ("s", "sec", "ms", "millis", "us", "micros", "ns", "nanos")
+
+
+class TableLog(Log):
+    is_bag = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.table = read_table(path)
+        self.topics = [Topic(name, "column", len(self.table)) for name in self.table.columns]
+        self.time_column = _time_column(self.table.columns)
+        self._warnings: list[str] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(self._warnings))
+
+    def close(self) -> None:
+        """The file was read whole."""
+
+    def samples(self, signals: Sequence[str]) -> list[Samples]:
+        values = np.column_stack([self.table.numbers(signal) for signal in signals])
+        is_filled = np.isfinite(values).any(axis=1)
+        rows = np.flatnonzero(is_filled & np.isfinite(self.time))
+        if timeless := is_filled.sum() - len(rows):
+            self._warnings.append(f"rows left out for having no time: {timeless}")
+        steps = np.diff(self.time[rows])
+        if np.mean(np.append(steps < 0, False)) > 0.2:  # Sorted by something else, or newest first.
+            rows = rows[np.argsort(self.time[rows], kind="stable")]
+        values, time = values[rows], self.time[rows]
+        clashes = (np.diff(time) == 0) & (np.abs(np.diff(values, axis=0)) > 0).any(axis=1)
+        if clashes.sum() > max(0.3 * len(rows), 2):
+            raise InputError(
+                f"{self.table.place(rows[np.argmax(clashes) + 1])}: {self.time_column} repeats with"
+                " other values, as in most rows; save finer times, and one row for each time"
+            )
+        return [Samples(tuple(signals), values, time, time, np.arange(len(rows)))]
+
+    @cached_property
+    def time(self) -> Floats:
+        """Each row's seconds."""
+        if self.time_column is None:
+            self._warnings.append("no column is named time, so rows count as one second apart")
+            return np.arange(len(self.table), dtype=float)
+        time = self.table.seconds(self.time_column)
+        # `ros2 topic echo` and its kin split a stamp in two.
+        for whole, part in (("secs", "nsecs"), ("sec", "nanosec"), ("sec", "nsec")):
+            fraction = self.time_column.removesuffix(whole) + part
+            if self.time_column.endswith(whole) and fraction in self.table:
+                return time + self.table.numbers(fraction) * 1e-9
+        return time
+
+
+def _time_column(columns: Sequence[str]) -> str | None:
+    """The column whose name says most plainly that it is the time."""
+    ranked = []
+    for place, column in enumerate(columns):
+        parts = words(column)
+        rest = [part for part in parts if part not in (*_TIME_WORDS, *_UNIT_WORDS)]
+        ranks = [_TIME_WORDS.index(part) for part in parts if part in _TIME_WORDS]
+        if (ranks and (not rest or min(ranks) < 3)) or (parts and not rest and not place):
+            ranked.append((bool(rest), min(ranks, default=len(_TIME_WORDS)), place, column))
+    return min(ranked)[-1] if ranked else None
