@@ -19,24 +19,33 @@ file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces}
   DEPENDENCIES action_msgs builtin_interfaces std_msgs)
 
+# CMake refuses to export a folder of the source tree, such as numpy's headers in a .venv here.
+set(bindings ${PROJECT_NAME}__rosidl_generator_py)
+get_target_property(includes ${bindings} INTERFACE_INCLUDE_DIRECTORIES)
+if(includes)
+  set_property(TARGET ${bindings} PROPERTY
+    INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${includes}>")
+endif()
+
 # The generator has claimed this name with ament_python_install_package, so the library joins it.
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
   PATTERN "__pycache__" EXCLUDE)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 
-function(install_executable name module)
+# Each executable names the interpreter of this build, and so finds its libraries.
+function(install_executable name template)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/executables/${name}")
-  configure_file(scripts/executable.in "${script}" @ONLY
-    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
-    WORLD_EXECUTE)
-  install(PROGRAMS "${script}" DESTINATION lib/${PROJECT_NAME})
+  configure_file(scripts/${template} "${script}" @ONLY FILE_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  foreach(folder lib/${PROJECT_NAME} ${ARGN})
+    install(PROGRAMS "${script}" DESTINATION ${folder})
+  endforeach()
 endfunction()
 
 foreach(node mode_estimator model_learner operator_console rover_simulator)
-  install_executable(${node} nodes.${node})
+  install_executable(${node} node.in)
 endforeach()
-install_executable(hml cli.main)
-install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/executables/hml" DESTINATION bin)
+install_executable(hml hml.in bin)
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()
