@@ -19,6 +19,7 @@ setup(
         "pyyaml>=6",
         "rosbags>=0.11",
         "scipy>=1.11",
+        "scs>=3.2.4",
         "threadpoolctl>=3.1",
     ],
     extras_require={
