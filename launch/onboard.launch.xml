@@ -11,10 +11,11 @@
   <arg name="learning" default="" description="on (the default), shadow or off"/>
   <arg name="use_sim_time" default="false" description="Follow /clock"/>
 
-  <!-- An empty argument goes to a parameter that the nodes ignore, so that params_file holds. -->
-  <let name="state_dir_as" value="$(if $(equals '$(var state_dir)' '') unset state_dir)"/>
-  <let name="model_as" value="$(if $(equals '$(var model)' '') unset model)"/>
-  <let name="learning_as" value="$(if $(equals '$(var learning)' '') unset learning)"/>
+  <!-- An empty argument goes to a parameter that the nodes ignore, so that params_file holds.
+       The underscores are there because launch finds nothing equal to ''. -->
+  <let name="state_dir_as" value="$(if $(equals '_$(var state_dir)' _) unset state_dir)"/>
+  <let name="model_as" value="$(if $(equals '_$(var model)' _) unset model)"/>
+  <let name="learning_as" value="$(if $(equals '_$(var learning)' _) unset learning)"/>
 
   <node pkg="hybrid_model_learning" exec="mode_estimator" name="mode_estimator"
         namespace="$(var namespace)" output="screen" respawn="true" respawn_delay="2">

@@ -12,12 +12,12 @@
   <arg name="joint_states" default="joint_states" description="Its JointState topic"/>
   <arg name="use_sim_time" default="false" description="Follow its /clock"/>
 
-  <arg name="rover" default="default" description="A rover of hml simulate"/>
-  <arg name="drive" default="seeded" description="seeded or cmd_vel"/>
+  <arg name="rover" default="" description="A rover of hml simulate"/>
+  <arg name="drive" default="" description="seeded (the default) or cmd_vel"/>
   <arg name="scenario" default="" description="By default mixed, or healthy with cmd_vel"/>
-  <arg name="seed" default="0" description="The random seed"/>
-  <arg name="duration" default="0" description="Seconds; 0 is 600, or no end with cmd_vel"/>
-  <arg name="speed" default="1" description="Simulated seconds per real second"/>
+  <arg name="seed" default="" description="The random seed"/>
+  <arg name="duration" default="" description="Seconds; by default 600, or no end with cmd_vel"/>
+  <arg name="speed" default="" description="Simulated seconds per real second"/>
   <arg name="truth_file" default="" description="A new labels file for the true modes"/>
 
   <group>
@@ -32,13 +32,21 @@
     <!-- The estimator and the learner, so that neither misses the start. -->
     <param name="wait_for_subscribers" value="2"/>
     <param from="$(var params_file)"/>
-    <param name="rover" value="$(var rover)" type="str"/>
-    <param name="drive" value="$(var drive)" type="str"/>
-    <param name="scenario" value="$(var scenario)" type="str"/>
-    <param name="seed" value="$(var seed)"/>
-    <param name="duration" value="$(var duration)"/>
-    <param name="speed" value="$(var speed)"/>
-    <param name="truth_file" value="$(var truth_file)" type="str"/>
+    <!-- An empty argument goes to a parameter that the node ignores, so that params_file holds. -->
+    <param name="$(if $(equals '_$(var rover)' _) unset rover)"
+           value="$(var rover)" type="str"/>
+    <param name="$(if $(equals '_$(var drive)' _) unset drive)"
+           value="$(var drive)" type="str"/>
+    <param name="$(if $(equals '_$(var scenario)' _) unset scenario)"
+           value="$(var scenario)" type="str"/>
+    <param name="$(if $(equals '_$(var seed)' _) unset seed)"
+           value="$(var seed)" type="str"/>
+    <param name="$(if $(equals '_$(var duration)' _) unset duration)"
+           value="$(var duration)" type="str"/>
+    <param name="$(if $(equals '_$(var speed)' _) unset speed)"
+           value="$(var speed)" type="str"/>
+    <param name="$(if $(equals '_$(var truth_file)' _) unset truth_file)"
+           value="$(var truth_file)" type="str"/>
     <remap from="joint_states" to="$(var joint_states)"/>
   </node>
 </launch>

@@ -102,4 +102,6 @@ def _nested(annotation: Any, flat: dict[str, Any], place: str) -> Any:
         inner = entry or getattr(annotation.model_fields.get(name), "annotation", None)
         if member != {"": None}:
             nested[name] = _nested(inner, member, f"{place}{name}.")
+        elif get_origin(inner) in (list, tuple):
+            nested[name] = []  # ROS 2 cannot type an empty list, and delivers it as no value.
     return nested

@@ -74,6 +74,9 @@ class RoverSimulatorNode(RunnableNode):
         if not self._epoch:
             if self._states_out.get_subscription_count() >= self._settings.wait_for_subscribers:
                 self._epoch, self._origin = time.time_ns() // 1000 * 1000, now
+            else:
+                waiting = f"waiting for {self._settings.wait_for_subscribers} subscribers"
+                self.get_logger().info(f"{waiting} of joint_states", throttle_duration_sec=10)
             return
         due = round((now - self._origin) / self._interval) - self._run.samples
         count = int(min(due, _LONGEST_BURST, self._run.length - self._run.samples))
