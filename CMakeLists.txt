@@ -1,10 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
 project(hybrid_model_learning)
 
-# The environment of scripts/install_dependencies needs no activating. It is a default, never
-# cached, so that it is also found when it is made after a first build.
-set(environment_python "${CMAKE_CURRENT_SOURCE_DIR}/.venv-rover/bin/python3")
-if(NOT Python3_EXECUTABLE AND EXISTS "${environment_python}")
+# The environment of scripts/install_dependencies needs no activating. The glob is checked at every
+# build, so it is also found when it is made after the first.
+file(GLOB environment_python CONFIGURE_DEPENDS .venv-rover/bin/python3)
+if(environment_python AND NOT Python3_EXECUTABLE)
   set(Python3_EXECUTABLE "${environment_python}")
 endif()
 
