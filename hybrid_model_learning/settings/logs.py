@@ -72,7 +72,10 @@ class RoverConfig(Settings):
     )
     types: dict[str, str] = Field(
         default={},
-        description="each topic's message type, by which a bag of this rover is recognised",
+        description="each topic's type, or several joined by |, to find it in any namespace",
+    )
+    lengths: dict[str, int] = Field(
+        default={}, description="array lengths that tell this rover from others with its types"
     )
 
 

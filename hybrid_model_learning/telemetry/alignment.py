@@ -9,10 +9,9 @@ from hybrid_model_learning.arrays import Bools, Floats
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.telemetry import grid
 from hybrid_model_learning.telemetry.grid import NATIVE, RECEIVED, RESAMPLED, SPARSE, TIME, VALUES
-from hybrid_model_learning.telemetry.pace import stamps_advance, typical_interval
+from hybrid_model_learning.telemetry.pace import gap_seconds, stamps_advance, typical_interval
 
 REORDERING_SECONDS, REORDERING_ROWS = 0.1, (3, 64)  # how long a row waits for a late message
-GAP_SECONDS, GAP_MESSAGES = 1.0, (10, 250)  # the silence that ends a sequence
 _MOST_GAP_ROWS = 900
 _RING_ROWS = 2048  # room for a gap on each side of the window; a power of two
 _SAME_RATE = 0.08
@@ -97,6 +96,9 @@ class Aligner:
         """So far: rows `lost`, messages dropped as `late` or `repeated`, `gaps`, clock `jumps`."""
         return {key: int(self._grid[key]) for key in ("lost", "late", "repeated", "gaps", "jumps")}
 
+    def unheard(self) -> list[str]:
+        return [self.signals[s] for s in np.flatnonzero(self._signals["heard"] == 0)]
+
     def warnings(self) -> list[str]:
         wording = {
             "lost": "samples missing where messages were lost",
@@ -107,7 +109,7 @@ class Aligner:
         }
         notes = [f"{wording[key]}: {count}" for key, count in self.counts.items() if count]
         for name, signal in zip(self.signals, self._signals, strict=True):
-            if signal["by_receipt"]:
+            if signal["by_receipt"] > 0.01 * signal["heard"]:
                 notes.append(
                     f"{name.partition('.')[0]}: stamps are zero, absent, frozen or on another"
                     " clock, so receive time is used"
@@ -163,8 +165,7 @@ class Aligner:
         if len(clock):
             moment = clock[-1 if self._warm_up is None else 0]
             self._grid["offset"] = moment[TIME] - moment[RECEIVED]
-        slowest = max(interval, period)
-        gap = np.clip(GAP_SECONDS / slowest, *GAP_MESSAGES) * slowest / period
+        gap = gap_seconds(max(interval, period)) / period
         self._grid["lead"], self._grid["gap"] = lead, min(round(gap), _MOST_GAP_ROWS)
 
     def _lead(self, pasts: list[Floats], intervals: Floats, is_native: Bools) -> int:

@@ -68,7 +68,7 @@ class Bag(Log):
         return list(dict.fromkeys([*self._warnings, *found]))
 
     def received(self) -> dict[str, Floats]:
-        """Each topic's receive times, in seconds. No message is decoded."""
+        """No message is decoded for this."""
         parts = defaultdict(list)
         for file in self._files:
             for topic, times in file.received().items():

@@ -51,6 +51,10 @@ class Log(ABC):
         """The signals before any alignment, grouped by topic."""
 
     @abstractmethod
+    def received(self) -> dict[str, Floats]:
+        """When each topic's messages, or each column's numbers, came, in seconds."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def read(

@@ -30,6 +30,7 @@ class MessageTypes:
 
     def fields(self, name: str, definition: str = "", *, ros1: bool = False) -> Fields:
         """The type's fields, with nested types filled in."""
+        name = full_name(name)
         given = _parsed(definition, name) if definition.strip() else {}
 
         @cache
@@ -64,6 +65,11 @@ class MessageTypes:
             return None
         text = (ours or files)[0].read_text(encoding="utf-8-sig", errors="replace")
         return _parsed(text, name).get(name)
+
+
+def full_name(name: str) -> str:
+    """Early bags, and people, leave out the `msg` in `sensor_msgs/msg/JointState`."""
+    return name.replace("/", "/msg/") if name.count("/") == 1 else name
 
 
 def _parsed(text: str, name: str) -> dict[str, Any]:

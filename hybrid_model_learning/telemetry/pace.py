@@ -4,7 +4,13 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats
 
+_GAP_SECONDS, _GAP_MESSAGES = 1.0, (10, 250)
 _MOST_STEPS = 20_000
+
+
+def gap_seconds(interval: float) -> float:
+    """The silence that ends a sequence: a second, but 10 to 250 messages."""
+    return float(np.clip(_GAP_SECONDS / interval, *_GAP_MESSAGES) * interval)
 
 
 def typical_interval(times: Floats) -> float:

@@ -62,18 +62,28 @@ def parse_path(signal: str) -> MessagePath:
 
 def pick(message: Any, steps: Sequence[Step]) -> Any:
     """What the steps lead to, or None where this message lacks it."""
-    parent = value = message
-    try:
-        for step in steps:
-            if type(step) is str:
-                parent, value = value, getattr(value, step)
-            elif type(step) is Named:
-                value = value[element_names(parent, value).index(step.name)]
-            else:
-                value = value[step]
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return None
-    return value
+    return pick_all(message, [steps])[0]
+
+
+def pick_all(message: Any, paths: Sequence[Sequence[Step]]) -> list[Any]:
+    values = []
+    names: dict[int, tuple[Any, list[str]]] = {}  # by array, which is kept so that its id holds
+    for steps in paths:
+        parent = value = message
+        try:
+            for step in steps:
+                if type(step) is str:
+                    parent, value = value, getattr(value, step)
+                elif type(step) is Named:
+                    if id(value) not in names:
+                        names[id(value)] = value, element_names(parent, value)
+                    value = value[names[id(value)][1].index(step.name)]
+                else:
+                    value = value[step]
+        except (AttributeError, LookupError, TypeError, ValueError):
+            value = None
+        values.append(value)
+    return values
 
 
 def element_names(parent: Any, array: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""Rover configs: the presets, a user's own file, and fitting either to a log's topics."""
+"""Rover configs: the presets, and a user's own file."""
 
 from functools import cache
 from pathlib import Path

@@ -1,6 +1,7 @@
 """A table as a log."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hybrid_model_learning.telemetry.names import words
 from hybrid_model_learning.telemetry.storage import Topic
 from hybrid_model_learning.telemetry.tables import read_table
 
+_MOST_DESCRIBED = 500  # columns; each takes a pass over the table
 _TIME_WORDS = ("time", "timestamp", "stamp", "t", "datetime", "elapsed", "seconds", "secs", "date")
 _UNIT_WORDS = ("s", "sec", "ms", "millis", "us", "micros", "ns", "nanos")
 
@@ -33,6 +35,14 @@ class TableLog(Log):
 
     def close(self) -> None:
         """The file was read whole."""
+
+    def received(self) -> dict[str, Floats]:
+        times = {}
+        is_timed = np.isfinite(self.time)
+        for column in self.table.columns[:_MOST_DESCRIBED]:
+            with suppress(InputError):  # Texts have no rate.
+                times[column] = self.time[is_timed & np.isfinite(self.table.numbers(column))]
+        return times | ({self.time_column: self.time[is_timed]} if self.time_column else {})
 
     def samples(self, signals: Sequence[str]) -> list[Samples]:
         values = np.column_stack([self.table.numbers(signal) for signal in signals])

@@ -10,10 +10,12 @@ from hybrid_model_learning.telemetry.names import folded, words
 from hybrid_model_learning.telemetry.paths import MessagePath, Named
 
 _NOT_DRIVEN = re.compile(
-    "steer|swivel|cast[eo]r|pivot|suspension|rocker|bogie|corner|flywheel|reaction|roller|hinge"
-    "|wheel_?drop|passive|idler|azimuth|(?<![a-z])(yaw|turn|rotation)(?![a-z])"
+    "steer|swivel|cast[eo]r|pivot|suspension|flywheel|reaction|roller|wheel_?drop|passive|idler"
 )
-_OTHER_PARTS = {"arm", "mast", "pan", "tilt", "gripper", "finger", "lidar", "laser", "camera"}
+_OTHER_PARTS = {"rocker", "bogie", "corner", "arm", "mast", "pan", "tilt", "gripper", "finger"}
+_OTHER_PARTS |= {"lidar", "laser", "camera", "propeller", "rotor", "fan"}
+# These name the rolling joint on some rovers, and the steering joint beside it on others.
+_MAYBE_STEERING = {"yaw", "turn", "rotation", "rotate", "hinge", "azimuth", "angle", "corner"}
 _DRIVE_WORDS = {"drive", "traction", "track", "tire", "tyre", "sprocket"}
 _SIDES: dict[Literal["left", "right"], set[str]] = {
     "left": {"left", "l", "fl", "rl", "ml", "bl", "cl", "lf", "lr", "lm", "lb", "port"},
@@ -38,7 +40,9 @@ def named_wheels(joints: Iterable[str]) -> list[str]:
     """The joints that are called wheels or, if there are none, drives or tracks."""
     driven = [joint for joint in dict.fromkeys(joints) if not is_undriven(joint)]
     wheels = [joint for joint in driven if "wheel" in folded(joint.rpartition("/")[2])]
-    return wheels or [joint for joint in driven if _DRIVE_WORDS & set(words(joint))]
+    wheels = wheels or [joint for joint in driven if _DRIVE_WORDS & set(words(joint))]
+    plain = [joint for joint in wheels if not _MAYBE_STEERING & set(words(joint))]
+    return plain if 2 * len(plain) >= len(wheels) else wheels
 
 
 def side_of(name: str) -> Literal["left", "right"] | None:
