@@ -1,0 +1,1 @@
+"""The libraries that the benchmarks measure against. `client.py` says how to run them."""
