@@ -1,0 +1,159 @@
+"""From a recording to a model of each of its subsystems."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hybrid_model_learning.errors import InputError, not_found
+from hybrid_model_learning.inference.novelty import Novelty
+from hybrid_model_learning.inference.passes import filter_modes
+from hybrid_model_learning.learning.em import fit_em
+from hybrid_model_learning.model.features import feature_series
+from hybrid_model_learning.model.guards import Guard
+from hybrid_model_learning.pipeline.models import (
+    FitRecord,
+    Model,
+    Subsystem,
+    scaled_signals,
+    wheel_signals,
+)
+from hybrid_model_learning.settings.logs import SubsystemSignals
+from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.threads import in_parallel
+from hybrid_model_learning.wheels.calibration import calibrate, learning_rows
+from hybrid_model_learning.wheels.drivetrain import Drivetrain
+from hybrid_model_learning.wheels.modes import KnownModes, WheelData, learn_wheel
+
+_LEAST_SAMPLES = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the user has fixed. None leaves a thing to be found."""
+
+    modes: int | None = None
+    states: int | None = None
+    guards: tuple[Guard, ...] | None = None
+    start: Model | None = None
+    held: tuple[str, ...] = ()
+    seed: int = 0
+    time_budget: float | None = None
+    progress: Callable[[str], None] = lambda _: None
+
+
+def learn_model(
+    recording: Recording, subsystems: Mapping[str, SubsystemSignals], plan: Plan | None = None
+) -> Model:
+    plan = plan or Plan()
+    if recording.arrived.sum() < _LEAST_SAMPLES:
+        raise InputError(
+            f"{recording.arrived.sum()} samples are too few; learning needs {_LEAST_SAMPLES}"
+        )
+    _check_guards(subsystems, plan)
+    wheels = {name: signals for name, signals in subsystems.items() if signals.is_wheel}
+    drivetrain, learned = _learn_wheels(recording, wheels, plan) if wheels else (None, {})
+    for name in (name for name in subsystems if name not in wheels):
+        learned[name] = _learn_system(name, recording, subsystems[name], plan)
+    return Model({name: learned[name] for name in subsystems}, recording.period, drivetrain)
+
+
+def _guard_names(signals: SubsystemSignals) -> dict[str, str]:
+    """From what a user may call a signal to the automaton's name for it."""
+    if not signals.is_wheel:
+        return {signal: signal for signal in signals.signals}
+    roles = {role: getattr(signals, role) for role in ("current", "velocity", "command")}
+    return {name: role for role, signal in roles.items() if signal for name in (role, signal)}
+
+
+def _check_guards(subsystems: Mapping[str, SubsystemSignals], plan: Plan) -> None:
+    known = [name for signals in subsystems.values() for name in _guard_names(signals)]
+    for guard in plan.guards or ():
+        if guard.signal not in known:
+            raise not_found("signal for a guard named", guard.signal, known)
+
+
+def _own_guards(signals: SubsystemSignals, plan: Plan) -> list[Guard] | None:
+    if plan.guards is None:
+        return None
+    names = _guard_names(signals)
+    return [replace(g, signal=names[g.signal]) for g in plan.guards if g.signal in names]
+
+
+def _learn_wheels(
+    recording: Recording, wheels: Mapping[str, SubsystemSignals], plan: Plan
+) -> tuple[Drivetrain, dict[str, Subsystem]]:
+    if plan.states:
+        raise InputError("a wheel's model has no hidden state; use --output and --input for one")
+    signals = wheel_signals(wheels, recording.signals, recording.values, recording.bounds)
+    earlier = plan.start.subsystems if plan.start else {}
+    if plan.start and plan.start.drivetrain and wheels.keys() <= plan.start.wheels.keys():
+        mountings = {name: plan.start.drivetrain.wheels[name] for name in wheels}
+        drivetrain = replace(plan.start.drivetrain, wheels=mountings)
+    else:
+        sides = {name: wheel.side for name, wheel in wheels.items()}
+        drivetrain, earlier = calibrate(signals, sides, recording.period), {}
+    chosen = learning_rows(signals, recording.period)
+    rows = drivetrain.rows(signals, chosen.rows)
+
+    def learn(w: int, name: str) -> Subsystem:
+        data = WheelData(rows.tables[w], rows.motions[w], rows.loads[w, :, 0], chosen)
+        known = KnownModes(earlier[name].automaton, earlier[name].kinds) if earlier else None
+        guards = _own_guards(wheels[name], plan)
+        found = learn_wheel(data, drivetrain, guards=guards, most_modes=plan.modes, known=known)
+        record = FitRecord(found.fit.stop_reason, found.fit.trace)
+        return Subsystem(wheels[name], found.model, {}, found.kinds, (), found.novelty, record)
+
+    plan.progress(f"learning {len(wheels)} wheel{'s' * (len(wheels) > 1)}")
+    return drivetrain, dict(
+        zip(wheels, in_parallel(learn, range(len(wheels)), wheels), strict=True)
+    )
+
+
+def _learn_system(
+    name: str, recording: Recording, system: SubsystemSignals, plan: Plan
+) -> Subsystem:
+    signals = scaled_signals(system, recording.signals, recording.values)
+    guards, earlier = _own_guards(system, plan), plan.start and plan.start.subsystems.get(name)
+    if earlier:
+        features = earlier.features
+        data = feature_series(signals, system.outputs, features, recording.bounds)
+        start = earlier.automaton if guards is None else earlier.automaton.with_guards(guards)
+        fit = fit_em(start, data)
+        automaton, record = fit.model, FitRecord(fit.stop_reason, fit.trace)
+    else:
+        from hybrid_model_learning.learning.systems import learn_system
+
+        found = learn_system(
+            signals,
+            recording.bounds,
+            system.outputs,
+            system.inputs,
+            modes=plan.modes,
+            states=plan.states,
+            guards=guards,
+            seed=plan.seed,
+            time_budget=plan.time_budget,
+            progress=lambda line: plan.progress(f"{name}: {line}"),
+        )
+        automaton, features = found.model, found.features
+        record = FitRecord(found.stop_reason, found.trace, found.runners_up)
+        data = feature_series(signals, system.outputs, features, recording.bounds)
+    novelty = Novelty().above(filter_modes(automaton, data).misfit)
+    held = tuple(signal for signal in system.inputs if signal in plan.held)
+    return Subsystem(system, automaton, features, {}, held, novelty, record)
+
+
+def join_recordings(recordings: list[Recording]) -> Recording:
+    """Logs end to end, each with its own sequences."""
+    if len(recordings) == 1:
+        return recordings[0]
+    starts = np.cumsum([0, *(len(each.values) for each in recordings)])
+    bounds = [each.bounds[:-1] + start for each, start in zip(recordings, starts, strict=False)]
+    values, time, arrived = (
+        np.concatenate([getattr(each, part) for each in recordings])
+        for part in ("values", "time", "arrived")
+    )
+    first = recordings[0]
+    edges = np.append(np.concatenate(bounds), starts[-1])
+    return Recording(first.signals, values, first.period, time, arrived, edges)

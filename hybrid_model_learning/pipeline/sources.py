@@ -1,0 +1,179 @@
+"""From the user's logs and options to subsystems and recordings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.pipeline.models import Model, signals_of
+from hybrid_model_learning.settings.analysis import LearnSettings, LogSettings
+from hybrid_model_learning.settings.base import checked
+from hybrid_model_learning.settings.logs import SubsystemSignals
+from hybrid_model_learning.telemetry.logs import Log, expand_logs, log_names, open_log
+from hybrid_model_learning.telemetry.presets import load_config, load_preset
+from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.telemetry.wheel_search import find_wheels
+
+Subsystems = Mapping[str, SubsystemSignals]
+
+_OTHER_RATE = 1.5  # logs whose rates differ by this factor are taken for different rovers
+_SPARSE = 0.7  # an input that is logged for less of the samples keeps its last value
+
+
+class Source(NamedTuple):
+    name: str
+    path: Path
+    recording: Recording
+    dead: dict[str, str]  # why a subsystem cannot be judged in this log
+
+    @property
+    def warnings(self) -> list[str]:
+        dead = [f"{why}, so {name} is left out" for name, why in self.dead.items()]
+        return [f"{self.name}: {line}" for line in (*self.recording.warnings, *dead)]
+
+
+class Sources(NamedTuple):
+    logs: list[Source]
+    subsystems: Subsystems
+    held: tuple[str, ...]
+    warnings: list[str]
+
+
+def named_subsystems(settings: LearnSettings) -> Subsystems | None:
+    """Those that the options name. None leaves it to the logs."""
+    if settings.config or settings.rover:
+        config = (
+            load_config(settings.config) if settings.config else load_preset(str(settings.rover))
+        )
+        return config.subsystems
+    given = settings.model_dump(include={"current", "velocity", "command", "outputs", "inputs"})
+    if not any(given.values()):
+        return None
+    return {"system" if settings.outputs else "wheel": checked(SubsystemSignals, given)}
+
+
+def read_to_estimate(settings: LogSettings, model: Model) -> Sources:
+    subsystems = {name: each.signals for name, each in model.subsystems.items()}
+    return _read(settings, subsystems, model.held, model.period)
+
+
+def read_to_learn(settings: LearnSettings, start: Model | None) -> Sources:
+    subsystems = named_subsystems(settings)
+    if start and subsystems is None:
+        return read_to_estimate(settings, start)
+    return _read(settings, subsystems, None, start.period if start else None)
+
+
+def _read(
+    settings: LogSettings,
+    subsystems: Subsystems | None,
+    held: tuple[str, ...] | None,
+    period: float | None,
+) -> Sources:
+    """The first log that can be read settles whatever is None. One that cannot is named."""
+    paths, searching = expand_logs(settings.logs), subsystems is None
+    logs: list[Source] = []
+    failures: list[InputError] = []
+    for name, path in zip(log_names(paths), paths, strict=True):
+        try:
+            with open_log(path, settings.msg_path) as log:
+                own = _wheels(log) if searching or subsystems is None else subsystems
+                if logs and searching and subsystems:
+                    _check_same_rover(log, own, logs[0], subsystems)
+                own_held = _held(log, own) if held is None else held
+                signals = signals_of((subsystems or own).values())
+                recording = log.read(signals, own_held, period, settings.start, settings.end)
+            if not recording.arrived.any():
+                raise InputError(f"{path}: no samples")
+        except _OtherRover:
+            raise
+        except InputError as error:
+            failures.append(error)
+            continue
+        subsystems, held, period = subsystems or own, own_held, recording.period
+        logs.append(Source(name, path, recording, dead_subsystems(recording, subsystems)))
+    if not logs:
+        raise failures[0]
+    warnings = [f"left out: {error}" for error in failures]
+    warnings += [line for log in logs for line in log.warnings]
+    return Sources(logs, subsystems or {}, held or (), warnings)
+
+
+def _wheels(log: Log) -> Subsystems:
+    wheels = find_wheels(log)
+    if not wheels:
+        what = "topics" if log.is_bag else "columns"
+        names = ", ".join(topic.name for topic in log.topics[:12]) or "none"
+        raise InputError(
+            f"{log.path}: no wheels found; name signals with --current and --velocity, or with"
+            f" --output (see hml inspect); {what}: {names}"
+        )
+    return wheels
+
+
+class _OtherRover(InputError):
+    """Stops the run, where a log that is merely unreadable is left out."""
+
+
+def _check_same_rover(log: Log, wheels: Subsystems, first: Source, expected: Subsystems) -> None:
+    if wheels.keys() != expected.keys():
+        difference = f"wheels ({', '.join(sorted(wheels.keys() ^ expected.keys()))})"
+    else:
+        signals = [s for wheel in wheels.values() for s in (wheel.current, wheel.velocity) if s]
+        intervals = [each.interval(s) for each in log.samples(signals) for s in each.signals]
+        interval, usual = np.fmin.reduce(intervals), first.recording.period
+        if not max(interval / usual, usual / interval) > _OTHER_RATE:
+            return
+        difference = f"rates ({1 / usual:.3g} and {1 / interval:.3g} Hz)"
+    raise _OtherRover(
+        f"{first.path} and {log.path} have different {difference}, so they may be different"
+        " rovers; learn them apart, or pool them by naming the signals with --config"
+    )
+
+
+def _held(log: Log, subsystems: Subsystems) -> tuple[str, ...]:
+    """Commands, and inputs that are logged more rarely than their system's outputs."""
+    held = [each.command for each in subsystems.values() if each.command]
+    for system in (each for each in subsystems.values() if each.inputs):
+        counts = {
+            signal: np.isfinite(column).sum()
+            for source in log.samples(system.signals)
+            for signal, column in zip(source.signals, source.values.T, strict=True)
+        }
+        most = max(counts[output] for output in system.outputs)
+        held += [signal for signal in system.inputs if counts[signal] < _SPARSE * most]
+    return tuple(held)
+
+
+def dead_subsystems(recording: Recording, subsystems: Subsystems) -> dict[str, str]:
+    """Why each subsystem that has nothing to fit in this recording has not."""
+    dead = {}
+    for name, each in subsystems.items():
+        needed = (each.current, each.velocity) if each.is_wheel else each.outputs
+        causes = [cause for signal in needed if signal and (cause := recording.dead(signal))]
+        if causes and (each.is_wheel or len(causes) == len(needed)):
+            dead[name] = " and ".join(causes)
+    return dead
+
+
+def living(subsystems: Subsystems, dead: Sequence[Mapping[str, str]]) -> Subsystems:
+    """Those that are alive in some log."""
+    alive = {name: each for name, each in subsystems.items() if any(name not in d for d in dead)}
+    if not alive:
+        causes = list(dict.fromkeys(dead[0].values()))
+        more = f"; and {len(causes) - 6} more" if len(causes) > 6 else ""
+        raise InputError(f"no signal to work on: {'; '.join(causes[:6])}{more}")
+    return alive
+
+
+def without_dead(log: Source, subsystems: Subsystems) -> Recording:
+    """The recording with NaN for the outputs of what is dead in it, so that none is fitted."""
+    dead = [each for name, each in subsystems.items() if name in log.dead]
+    signals = {signal for each in dead for signal in (each.current, *each.outputs) if signal}
+    if not signals:
+        return log.recording
+    masked = [signal in signals for signal in log.recording.signals]
+    return replace(log.recording, values=np.where(masked, np.nan, log.recording.values))

@@ -1,0 +1,74 @@
+"""The options of `hml demo`, `learn` and `estimate`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from hybrid_model_learning.settings.base import Settings, positional
+
+
+def _count_or_auto(value: Any) -> Any:
+    if str(value).lower() == "auto":
+        return "auto"
+    if not str(value).isdecimal():
+        raise ValueError(f"must be a whole number or auto, not {value!r}")
+    return int(value)
+
+
+Count = Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)]
+
+
+class DemoSettings(Settings):
+    out: Path = Field(Path("hml-demo"), description="the folder for the results")
+    seed: int = Field(0, ge=0, description="the random seed")
+
+
+class LogSettings(Settings):
+    logs: tuple[Path, ...] = positional("bags, tables, or folders of them", min_length=1)
+    out: Path = Field(description="the folder for the results")
+    start: float | None = Field(None, description="leave out what comes before this many seconds")
+    end: float | None = Field(None, description="leave out what comes after this many seconds")
+    msg_path: tuple[Path, ...] = Field(
+        (), description="a folder of .msg files, for types that a bag does not define"
+    )
+    as_json: bool = Field(False, alias="json", description="print the summary as JSON")
+
+
+class _ModelFirst(Settings):
+    model: Path = positional("a model.yaml, or the folder that holds it")
+
+
+class ModelSettings(LogSettings, _ModelFirst):
+    """A model, and the logs to apply it to."""
+
+
+class EstimateSettings(ModelSettings):
+    causal: bool = Field(False, description="use only the past, as the live estimator does")
+
+
+class LearnSettings(LogSettings):
+    current: str | None = Field(None, description="one wheel's current or torque")
+    velocity: str | None = Field(None, description="that wheel's measured speed")
+    command: str | None = Field(None, description="that wheel's commanded speed")
+    outputs: tuple[str, ...] = Field(
+        (), alias="output", description="a signal to explain, in a system that is no wheel"
+    )
+    inputs: tuple[str, ...] = Field((), alias="input", description="a signal that drives it")
+    config: Path | None = Field(None, description="a file of subsystems, scales and signs")
+    rover: str | None = Field(None, description="a preset that stands for such a file")
+    modes: Count = Field("auto", description="the number of modes; for a wheel, the most")
+    states: Count = Field("auto", description="the number of hidden states")
+    guards: tuple[str, ...] = Field(
+        (), alias="guard", description="an inequality such as 'velocity>0', none, or auto (default)"
+    )
+    start_model: Path | None = Field(None, alias="from", description="a model to start from")
+    seed: int = Field(0, ge=0, description="the random seed")
+    time_budget: float | None = Field(None, gt=0, description="seconds that a search may take")
+
+    @model_validator(mode="after")
+    def _one_way_to_name_signals(self) -> "LearnSettings":
+        named = any((self.current, self.velocity, self.command, self.outputs, self.inputs))
+        if named + bool(self.config) + bool(self.rover) > 1:
+            raise ValueError("name signals with options, --config or --rover, but only one of them")
+        return self

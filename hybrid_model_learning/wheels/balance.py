@@ -1,0 +1,243 @@
+"""A wheel's torque balance, as features of all the wheels' signals.
+
+Each row reads a short window and nothing else, so logs and streams give the same rows.
+Inside, every signal is signed so that positive is the rover's forward.
+"""
+
+import math
+
+from hybrid_model_learning.arrays import Floats, Ints
+from hybrid_model_learning.compiled import lean_kernel, step
+from hybrid_model_learning.inference.small import on_stack, view
+
+# The columns of a wheel's table: the inputs, the constant, and the output.
+INPUTS = ("direction", "velocity", "acceleration", "turning", "shared", "command")
+DIRECTION, VELOCITY, ACCELERATION, TURNING, SHARED, COMMAND, ONE, CURRENT, COLUMNS = range(9)
+# What a wheel's motion says of its mode. WAITING and HELD are still while asked to move.
+MOVING, STILL, WAITING, HELD, DRIVEN, UNMEASURED = range(6)
+# The drivetrain's constants. The coefficients of the nominal balance follow them.
+PERIOD, WINDOW, STILL_SPEED, TOP_SPEED, ROLLING, HARD, COUPLED, NOMINAL = range(8)
+TERMS = 10  # direction, velocity, acceleration, and seven for turns
+SIDE, FORWARD, CURRENT_SIGN, COMMAND_GAIN = range(4)
+
+_SPIKE = 3.0  # × the still speed: smaller steps are an encoder's counts
+_TURNING = 0.1  # the sides' difference in speed over their sum
+_NO_CURRENT = 0.25  # × the rolling current
+_BRISK, _URGENT = 0.1, 0.3  # × the top speed
+_SPEED, _SAMPLED_SPEED, _RESIDUAL, _MOTION = COLUMNS, COLUMNS + 1, COLUMNS + 2, COLUMNS + 3
+
+
+@step
+def _despiked(values: Floats, k: int, column: int, first: int, last: int, least: float) -> float:
+    """The median of three, where that moves the sample by more than `least`."""
+    value = values[k, column]
+    before, after = values[max(k - 1, first), column], values[min(k + 1, last), column]
+    median = min(max(value, min(before, after)), max(before, after))
+    return median if abs(median - value) > least and math.isfinite(before + after) else value
+
+
+@step
+def _windowed(
+    values: Floats, k: int, column: int, first: int, last: int, half: int, least: float
+) -> tuple[float, float]:
+    """The mean and the slope around k. The mean has the weights that the slope gives to steps."""
+    weights = mean = count = offsets = squares = total = moment = 0.0
+    for at in range(max(k - half, first), min(k + half, last) + 1):
+        value, offset = _despiked(values, at, column, first, last, least), float(at - k)
+        if math.isfinite(value):
+            weight = half * (half + 1) - offset * offset
+            weights, mean = weights + weight, mean + weight * value
+            count, offsets, squares = count + 1, offsets + offset, squares + offset * offset
+            total, moment = total + value, moment + offset * value
+    spread = count * squares - offsets * offsets
+    return mean / weights, (count * moment - offsets * total) / spread if spread > 0 else 0.0
+
+
+@step
+def _insert(ordered: Floats, count: int, value: float) -> int:
+    at = count
+    while at and ordered[at - 1] > value:
+        ordered[at] = ordered[at - 1]
+        at -= 1
+    ordered[at] = value
+    return count + 1
+
+
+@step
+def _side_motion(now: Floats, mounts: Floats, side: float, ordered: Floats) -> tuple[float, float]:
+    """The speed and acceleration of a side's median wheel; of two, the faster, as one may stall."""
+    count = 0
+    for w in range(len(now)):
+        if mounts[w, SIDE] == side and math.isfinite(now[w, VELOCITY]):
+            count = _insert(ordered, count, abs(now[w, VELOCITY]))
+    for w in range(len(now)):
+        if count and mounts[w, SIDE] == side and abs(now[w, VELOCITY]) == ordered[count // 2]:
+            return now[w, VELOCITY], now[w, ACCELERATION]
+    return math.nan, 0.0
+
+
+@step
+def _fill_terms(
+    terms: Floats, wheel: Floats, lead: float, lead_rate: float, pace: float, constants: Floats
+) -> None:
+    """`lead` is how much faster this wheel's side runs than the other, and `pace` their sum."""
+    top, direction = constants[TOP_SPEED], wheel[DIRECTION]
+    curvature = lead / (pace + 4 * constants[STILL_SPEED])
+    terms[0], terms[1], terms[2] = direction, wheel[VELOCITY], wheel[ACCELERATION]
+    terms[3], terms[4] = curvature, curvature * abs(curvature)
+    terms[5], terms[6] = lead / (abs(lead) + 0.1 * top), lead / top
+    terms[7], terms[8] = direction * abs(curvature), direction * abs(lead) / top
+    terms[9] = lead_rate / top
+
+
+@step
+def _shared_load(now: Floats, ordered: Floats) -> float:
+    """The moving wheels' median residual. Zero breaks a tie, so half of them share nothing."""
+    count = 0
+    for w in range(len(now)):
+        if math.isfinite(now[w, _RESIDUAL]):
+            count = _insert(ordered, count, now[w, _RESIDUAL])
+    if count < 2:
+        return 0.0
+    if count % 2 == 0:
+        count = _insert(ordered, count, 0.0)
+    return ordered[count // 2]
+
+
+@step
+def _side_load(now: Floats, mounts: Floats, side: float, shared: float) -> float:
+    """In a turn, what all the wheels of one side share is no fault of theirs either."""
+    low, high, count = math.inf, -math.inf, 0
+    for w in range(len(now)):
+        if mounts[w, SIDE] == side and math.isfinite(now[w, _RESIDUAL]):
+            low, high, count = min(low, now[w, _RESIDUAL]), max(high, now[w, _RESIDUAL]), count + 1
+    return min(max(shared, low), high) if count > 1 else shared
+
+
+@step
+def _motion(wheel: Floats, peers: float, constants: Floats) -> int:
+    """Also sets the direction in which the wheel turns, or is being driven."""
+    still, top, velocity = constants[STILL_SPEED], constants[TOP_SPEED], wheel[_SAMPLED_SPEED]
+    wheel[DIRECTION] = 0.0
+    if math.isnan(velocity):
+        return UNMEASURED
+    if abs(velocity) > still:
+        wheel[DIRECTION] = math.copysign(1.0, velocity)
+        return MOVING
+    current, asked = abs(wheel[CURRENT]), abs(wheel[COMMAND])
+    if current > constants[HARD]:
+        wheel[DIRECTION] = math.copysign(1.0, wheel[CURRENT])
+        return DRIVEN
+    if max(abs(peers), asked) < 2 * still:
+        return STILL
+    wheel[DIRECTION] = math.copysign(1.0, wheel[COMMAND] if asked > abs(peers) else peers)
+    if current < _NO_CURRENT * constants[ROLLING] and max(abs(peers), asked) > _BRISK * top:
+        return DRIVEN
+    return HELD if abs(peers) > _BRISK * top or asked > _URGENT * top else WAITING
+
+
+@step
+def _measure(
+    wheel: Floats,
+    values: Floats,
+    columns: Ints,
+    scales: Floats,
+    mount: Floats,
+    constants: Floats,
+    k: int,
+    first: int,
+    last: int,
+) -> None:
+    half, still, scale = int(constants[WINDOW]), constants[STILL_SPEED], scales[1] * mount[FORWARD]
+    spike = _SPIKE * still / abs(scale)
+    velocity, slope = _windowed(values, k, columns[1], first, last, half, spike)
+    wheel[VELOCITY], wheel[ACCELERATION] = scale * velocity, scale * slope / constants[PERIOD]
+    # A window that holds a start or a stop blurs it, and mixes two laws of friction.
+    wheel[_SPEED] = abs(scale) * (abs(velocity) - 1.5 * half * abs(slope))
+    sampled = _despiked(values, k, columns[1], first, last, spike)
+    blurred = wheel[_SPEED] < still < abs(wheel[VELOCITY]) and math.isfinite(sampled)
+    wheel[_SAMPLED_SPEED] = scale * (sampled if blurred else velocity)
+    current = scales[0] * _windowed(values, k, columns[0], first, last, half, 0.0)[0]
+    current = (
+        current * mount[CURRENT_SIGN] * mount[FORWARD] if mount[CURRENT_SIGN] else abs(current)
+    )
+    wheel[CURRENT] = current if math.isfinite(values[k, columns[0]]) else math.nan
+    command = values[k, columns[2]] * scales[2] if columns[2] >= 0 else 0.0
+    wheel[COMMAND] = (
+        command * mount[COMMAND_GAIN] * mount[FORWARD] if math.isfinite(command) else 0.0
+    )
+
+
+@lean_kernel
+def fill_tables(
+    values: Floats,
+    columns: Ints,
+    scales: Floats,
+    bounds: Ints,
+    mounts: Floats,
+    constants: Floats,
+    rows: Ints,
+    wheels: Ints,
+    tables: Floats,
+    motions: Ints,
+    loads: Floats,
+    all_terms: Floats,
+) -> None:
+    """Fills the last four, (wheels, rows, …), for rising `rows`. `all_terms` may be empty.
+
+    `loads` holds the wheel's own load and the shared one, as ratios to nominal.
+    """
+    count = len(mounts)
+    now, terms = on_stack((count, _MOTION + 1)), on_stack((count, TERMS))
+    ordered, sequence = on_stack((count + 1,)), 0
+    for row in range(len(rows)):
+        k = rows[row]
+        while k >= bounds[sequence + 1]:
+            sequence += 1
+        first, last = bounds[sequence], bounds[sequence + 1] - 1
+        for w in range(count):
+            _measure(now[w], values, columns[w], scales[w], mounts[w], constants, k, first, last)
+        left, left_rate = _side_motion(now, mounts, 1.0, ordered)
+        right, right_rate = _side_motion(now, mounts, -1.0, ordered)
+        lead, pace = left - right, abs(left) + abs(right)
+        if math.isnan(lead):
+            lead = pace = left_rate = right_rate = 0.0
+
+        for w in range(count):
+            wheel, side = view(now, (w,), (_MOTION + 1,)), mounts[w, SIDE]
+            peers = left if side > 0 else right
+            peers = peers if constants[COUPLED] and side and math.isfinite(peers) else 0.0
+            wheel[_MOTION] = motion = _motion(wheel, peers, constants)
+            lead_rate = side * (left_rate - right_rate)
+            _fill_terms(terms[w], wheel, side * lead, lead_rate, pace, constants)
+            expected = wheel[TURNING] = 0.0
+            for term in range(TERMS):
+                expected += constants[NOMINAL + term] * terms[w, term]
+                wheel[TURNING] += constants[NOMINAL + term] * terms[w, term] * (term > ACCELERATION)
+            if not mounts[w, CURRENT_SIGN]:
+                sign = expected if motion == MOVING and expected else wheel[DIRECTION]
+                wheel[CURRENT] = math.copysign(wheel[CURRENT], sign)
+            rolling = motion == MOVING and wheel[_SPEED] > constants[STILL_SPEED]
+            wheel[_RESIDUAL] = wheel[CURRENT] - expected if rolling else math.nan
+            if not rolling and motion != STILL and motion != DRIVEN:
+                wheel[CURRENT] = math.nan
+
+        shared = _shared_load(now, ordered)
+        for out in range(len(wheels)):
+            w = wheels[out]
+            wheel = view(now, (w,), (_MOTION + 1,))
+            wheel[SHARED] = shared
+            if abs(lead) > _TURNING * pace:
+                wheel[SHARED] = _side_load(now, mounts, mounts[w, SIDE], shared)
+            for column in range(COLUMNS):
+                value = mounts[w, FORWARD] * wheel[column]
+                tables[out, row, column] = 0.0 if column < ONE and math.isnan(value) else value
+            tables[out, row, ONE], motions[out, row] = 1.0, wheel[_MOTION]
+            friction = constants[NOMINAL] + constants[NOMINAL + VELOCITY] * abs(wheel[VELOCITY])
+            per_current = wheel[DIRECTION] / max(friction, 0.5 * constants[ROLLING])
+            loads[out, row, 0] = 1 + per_current * (wheel[_RESIDUAL] - wheel[SHARED])
+            loads[out, row, 1] = (
+                1 + per_current * wheel[SHARED] if wheel[_MOTION] == MOVING else math.nan
+            )
+            for term in range(all_terms.shape[2]):
+                all_terms[out, row, term] = mounts[w, FORWARD] * terms[w, term]
