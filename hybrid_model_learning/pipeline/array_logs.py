@@ -50,7 +50,7 @@ def _logs(role: str, value: Signals) -> list[dict[Any, Floats]]:
     several = isinstance(value, list | tuple) and any(
         isinstance(item, Mapping | np.ndarray) for item in value[:1]
     )
-    logs = []
+    logs: list[dict[Any, Floats]] = []
     for log in value if several else [value]:
         if hasattr(log, "keys") and np.ndim(log) != 1:
             logs.append({str(name): as_columns(role, log[name]).ravel() for name in log})
