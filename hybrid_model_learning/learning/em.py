@@ -10,8 +10,8 @@ from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.layout import HEADER, Parameters, pack, parameters_of, unpack
 from hybrid_model_learning.inference.passes import expected_moments, labels_for
-from hybrid_model_learning.learning.constraints import Frozen, frozen_mask
-from hybrid_model_learning.learning.maximise import maximise
+from hybrid_model_learning.learning.constrained_step import MStep
+from hybrid_model_learning.learning.constraints import Constraints, Frozen
 from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
 
@@ -39,6 +39,7 @@ def fit_em(
     data: Series,
     *,
     frozen: Frozen | None = None,
+    constraints: Constraints | None = None,
     floors: Floats | None = None,
     iterations: int = 200,
     tolerance: float = 1e-5,
@@ -53,6 +54,7 @@ def fit_em(
         len(data),
         noise_floors(data) if floors is None else floors,
         frozen=frozen,
+        constraints=constraints,
         iterations=iterations,
         tolerance=tolerance,
         accelerate=accelerate,
@@ -67,13 +69,15 @@ def climb(
     floors: Floats,
     *,
     frozen: Frozen | None = None,
+    constraints: Constraints | None = None,
     iterations: int = 200,
     tolerance: float = 1e-5,
     accelerate: bool = True,
     progress: Progress | None = None,
 ) -> Fit:
     """EM with any E-step. A step is taken only if it raises the likelihood."""
-    flat, mask = pack(model), frozen_mask(model, frozen or {})
+    m_step = MStep(model, frozen, constraints)
+    flat, e_step = pack(m_step.start), m_step.guarded(e_step)
     best, sums = e_step(flat)
     if not math.isfinite(best):
         raise InputError("the starting model gives the data no finite likelihood")
@@ -82,7 +86,7 @@ def climb(
     small_gains = 0
     while len(trace) <= iterations:
         target = flat.copy()
-        maximise(target, sums, mask, floors)
+        m_step(target, sums, floors)
         history = [*history[-_MEMORY:], (target, target - flat)]
         leap = _extrapolated(history) if accelerate and len(history) > 2 else None
         gain = -math.inf
