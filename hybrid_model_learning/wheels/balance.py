@@ -91,12 +91,19 @@ def _fill_terms(
 
 
 @step
-def _shared_load(now: Floats, ordered: Floats) -> float:
-    """The moving wheels' median residual. Zero breaks a tie, so half of them share nothing."""
+def _residuals(now: Floats, mounts: Floats, side: float, ordered: Floats) -> int:
+    """Sorts the rolling wheels' residuals: those of a side, or all of them for a side of NaN."""
     count = 0
     for w in range(len(now)):
-        if math.isfinite(now[w, _RESIDUAL]):
+        if math.isfinite(now[w, _RESIDUAL]) and (math.isnan(side) or mounts[w, SIDE] == side):
             count = _insert(ordered, count, now[w, _RESIDUAL])
+    return count
+
+
+@step
+def _shared_load(now: Floats, mounts: Floats, ordered: Floats) -> float:
+    """The median residual. Zero breaks a tie, so that half of the wheels share nothing."""
+    count = _residuals(now, mounts, math.nan, ordered)
     if count < 2:
         return 0.0
     if count % 2 == 0:
@@ -105,13 +112,19 @@ def _shared_load(now: Floats, ordered: Floats) -> float:
 
 
 @step
-def _side_load(now: Floats, mounts: Floats, side: float, shared: float) -> float:
-    """In a turn, what all the wheels of one side share is no fault of theirs either."""
-    low, high, count = math.inf, -math.inf, 0
-    for w in range(len(now)):
-        if mounts[w, SIDE] == side and math.isfinite(now[w, _RESIDUAL]):
-            low, high, count = min(low, now[w, _RESIDUAL]), max(high, now[w, _RESIDUAL]), count + 1
-    return min(max(shared, low), high) if count > 1 else shared
+def _side_load(
+    now: Floats, mounts: Floats, side: float, shared: float, hauling: bool, ordered: Floats
+) -> float:
+    """In a turn, or while hauling a locked wheel, what a side shares is no fault either.
+
+    The load that all share votes too. A wheel that hauls alone on its side cannot be judged.
+    """
+    count = _residuals(now, mounts, side, ordered)
+    if count < 2:
+        return math.nan if hauling else shared
+    for _ in range(1 + count % 2):
+        count = _insert(ordered, count, shared)
+    return ordered[count // 2]
 
 
 @step
@@ -189,7 +202,7 @@ def fill_tables(
     """
     count = len(mounts)
     now, terms = on_stack((count, _MOTION + 1)), on_stack((count, TERMS))
-    ordered, sequence = on_stack((count + 1,)), 0
+    ordered, sequence = on_stack((count + 2,)), 0
     for row in range(len(rows)):
         k = rows[row]
         while k >= bounds[sequence + 1]:
@@ -222,13 +235,17 @@ def fill_tables(
             if not rolling and motion != STILL and motion != DRIVEN:
                 wheel[CURRENT] = math.nan
 
-        shared = _shared_load(now, ordered)
+        shared, hauling = _shared_load(now, mounts, ordered), False
+        for w in range(count):
+            hauling |= now[w, _MOTION] == DRIVEN
         for out in range(len(wheels)):
             w = wheels[out]
             wheel = view(now, (w,), (_MOTION + 1,))
             wheel[SHARED] = shared
-            if abs(lead) > _TURNING * pace:
-                wheel[SHARED] = _side_load(now, mounts, mounts[w, SIDE], shared)
+            if wheel[_MOTION] == MOVING and (hauling or abs(lead) > _TURNING * pace):
+                wheel[SHARED] = _side_load(now, mounts, mounts[w, SIDE], shared, hauling, ordered)
+            if math.isnan(wheel[SHARED]):
+                wheel[CURRENT] = math.nan
             for column in range(COLUMNS):
                 value = mounts[w, FORWARD] * wheel[column]
                 tables[out, row, column] = 0.0 if column < ONE and math.isnan(value) else value
@@ -236,8 +253,7 @@ def fill_tables(
             friction = constants[NOMINAL] + constants[NOMINAL + VELOCITY] * abs(wheel[VELOCITY])
             per_current = wheel[DIRECTION] / max(friction, 0.5 * constants[ROLLING])
             loads[out, row, 0] = 1 + per_current * (wheel[_RESIDUAL] - wheel[SHARED])
-            loads[out, row, 1] = (
-                1 + per_current * wheel[SHARED] if wheel[_MOTION] == MOVING else math.nan
-            )
+            rolling = math.isfinite(wheel[_RESIDUAL])
+            loads[out, row, 1] = 1 + per_current * wheel[SHARED] if rolling else math.nan
             for term in range(all_terms.shape[2]):
                 all_terms[out, row, term] = mounts[w, FORWARD] * terms[w, term]

@@ -29,6 +29,8 @@ _HALF_WINDOW = 0.04  # seconds
 _MOST_ROWS, _STRETCH = 6000, 50  # The balance is fitted to evenly spread stretches of rows.
 _LEAST_ROLLING_ROWS = 10
 _ALIKE = 0.25  # wheels whose load is this near the median wheel's define nominal
+_SLOW_ROWS, _SLOW_SHARE = 15, 0.8
+_SHARED_VARIANCE = 2.0  # of the load that all wheels feel, over that of a wheel's own
 _MAD = 1.4826
 
 
@@ -165,7 +167,9 @@ def _with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
     excess = np.ma.median(level - level.mean(axis=0), axis=1)
     middle = np.sort(excess.compressed())[(excess.count() - 1) // 2]
     used = rolling & np.ma.filled(abs(excess - middle) <= _ALIKE * typical, False)[:, None]
-    friction, viscous, inertia, *turning = _robust_fit(rows.terms[used], current[used]).tolist()
+    friction, viscous, inertia, *turning = _robust_fit(
+        _apart(rows.terms, used), _apart(current[..., None], used)[:, 0]
+    ).tolist()
     speed = np.median(np.abs(rows.tables[..., VELOCITY][used]))
     usual = max(friction + viscous * speed, 0.3 * np.median(np.abs(current[used])))
     return replace(
@@ -178,12 +182,29 @@ def _with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
     )
 
 
+def _apart(values: Floats, used: Bools) -> Floats:
+    """Takes off most of what slopes blur: the wheels' mean, and above all its slow part."""
+    kept = np.where(used[..., None], values, 0.0)
+    count = used.sum(axis=0)[:, None]
+    totals = kept.sum(axis=0)
+    mean = totals / np.maximum(count, 1)
+    slow = _running_sum(totals) / np.maximum(_running_sum(count), 1)
+    shared = (mean - _SLOW_SHARE * slow) / np.sqrt(1 + _SHARED_VARIANCE * count)
+    return (kept - mean + shared)[used]
+
+
+def _running_sum(values: Any) -> Floats:
+    sums = np.cumsum(np.pad(values, ((_SLOW_ROWS + 1, _SLOW_ROWS), (0, 0))), axis=0)
+    return sums[2 * _SLOW_ROWS + 1 :] - sums[: len(values)]
+
+
 def _robust_fit(terms: Floats, current: Floats) -> Floats:
     """Cauchy regression. A ridge keeps terms that the drive hardly showed near zero."""
     scale = np.ones(terms.shape[1])
     scale[[VELOCITY, ACCELERATION]] = np.abs(terms[:, VELOCITY]).max() or 1.0
     scaled, weights = terms / scale, np.ones(len(terms))
-    ridge = np.diag(np.where(np.arange(len(scale)) == DIRECTION, 1e-9, 1e-4) * len(terms))
+    ridge = np.diag(np.where(np.arange(len(scale)) == DIRECTION, 1e-9, 3e-4))
+    ridge *= np.square(scaled[:, DIRECTION]).sum()
     for _ in range(8):
         weighted = scaled.T * weights
         coefficients = np.linalg.solve(weighted @ scaled + ridge, weighted @ current)

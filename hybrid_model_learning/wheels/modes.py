@@ -26,7 +26,7 @@ from hybrid_model_learning.wheels.motion import wheel_series
 from hybrid_model_learning.wheels.templates import TEMPLATES, at_rate, fit_near, template_model
 from hybrid_model_learning.wheels.verdicts import judge, regime_use
 
-_NOVEL_MISFIT, _NOVEL_TIME = 14.0, 0.25
+_NOVEL_MISFIT, _NOVEL_OVER_USUAL, _NOVEL_TIME = 7.0, 25.0, 0.25
 _ROUNDS = 4
 _DIRECTION_GUARD = Guard("velocity", 0.0)
 _GUARD_DEVIANCE = 9.0  # by chance, 3 times in 1,000
@@ -73,7 +73,7 @@ def learn_wheel(
         data = wheel_series(wheel.table, wheel.motions, fresh, kinds, period)
         fit = fit_near(model, data, kinds, drivetrain)
         beliefs = smooth_modes(fit.model, data)
-        use = regime_use(beliefs, wheel.load, fresh, period)
+        use = regime_use(fit.model, beliefs, data, wheel.load, drivetrain, period)
         was = [kinds[mode] for mode in model.regime_modes]
         verdicts = judge(was, use, kept, drivetrain.roughness, most_modes)
         names = [
@@ -157,5 +157,7 @@ def _novelty(beliefs: Posterior, wheel: WheelData, drivetrain: Drivetrain) -> No
     stride = wheel.chosen.stride
     measured = np.isfinite(wheel.table[:, -1]).mean() if stride == 1 else 1.0
     samples = max(round(_NOVEL_TIME / drivetrain.period * min(2 * measured, 1)), 3)
-    usual = Novelty(_NOVEL_MISFIT, max(round(samples / stride), 3)).above(beliefs.misfit)
+    rolling = beliefs.misfit[np.isfinite(wheel.load)]
+    limit = max(_NOVEL_MISFIT, _NOVEL_OVER_USUAL * float(np.median(rolling)) if len(rolling) else 0)
+    usual = Novelty(limit, max(round(samples / stride), 3)).above(beliefs.misfit)
     return usual._replace(samples=samples)

@@ -26,8 +26,9 @@ TEMPLATES = (
     ("stalled", 0.0, 0.0),
 )
 _TAIL_DOF = 4.0
-_LEAST_NOISE = 0.08  # × the rolling current: a smaller deviation is never news
-_PRIOR_SAMPLES = 3.0
+# × the rolling current. Small deviations last for seconds, and would else add up to a fault.
+_LEAST_NOISE = 0.15
+_PRIOR_SAMPLES, _SHAPE_WEIGHT = 3.0, 5.0
 _USUAL_DWELL, _FAULT_DWELL, _TIME_BETWEEN_FAULTS = 10.0, 3.0, 100.0  # seconds
 
 
@@ -36,7 +37,7 @@ def template_model(
 ) -> Automaton:
     """A regime for each template, for rows `period` apart."""
     usual = drivetrain.rolling_current
-    noise = usual * max(1.5 * drivetrain.roughness, 2 * _LEAST_NOISE)
+    noise = usual * max(1.5 * drivetrain.roughness, 1.2 * _LEAST_NOISE)
     D, R = np.zeros((len(templates), 1, len(INPUTS))), np.empty((len(templates), 1, 1))
     for regime, (kind, ratio, ground) in enumerate(templates):
         if kind in ROLLING_KINDS:
@@ -105,7 +106,10 @@ def fit_near(
     rolling = data.table[data.table[:, DIRECTION] != 0, : ONE + 1]
     spread = rolling.T @ rolling / max(len(rolling), 1)
     top, usual = drivetrain.top_speed, drivetrain.rolling_current
-    spread += 0.1 * np.diag(np.square([1, top / 2, top / 2, usual, usual, 0, 0]))
+    spread += 0.03 * np.diag(np.square([1, top / 2, top / 2, usual, usual, 0, 0]))
+    # The level of the load is free to move. How it varies with the motion is held more firmly.
+    shape = spread - np.outer(spread[DIRECTION], spread[DIRECTION]) / spread[DIRECTION, DIRECTION]
+    spread[:ONE, :ONE] += _SHAPE_WEIGHT * shape[:ONE, :ONE]
     start = parameters_of(flat)
     lift = np.concatenate(
         [np.broadcast_to(np.eye(ONE + 1), (model.regimes, ONE + 1, ONE + 1)), start.observation],
