@@ -18,12 +18,14 @@ from hybrid_model_learning.pipeline.models import (
     scaled_signals,
     wheel_signals,
 )
+from hybrid_model_learning.queries.answers import ANSWER_ERROR, Answer, answered
 from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.threads import in_parallel
 from hybrid_model_learning.wheels.calibration import calibrate, learning_rows
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
-from hybrid_model_learning.wheels.modes import KnownModes, WheelData, learn_wheel
+from hybrid_model_learning.wheels.modes import KnownModes, WheelData, WheelFit, learn_wheel
+from hybrid_model_learning.wheels.naming import name_wheels
 
 _LEAST_SAMPLES = 10
 
@@ -37,6 +39,8 @@ class Plan:
     guards: tuple[Guard, ...] | None = None
     start: Model | None = None
     held: tuple[str, ...] = ()
+    labels: tuple[Answer, ...] = ()  # on the rows of the recording
+    label_error: float = ANSWER_ERROR
     seed: int = 0
     time_budget: float | None = None
     progress: Callable[[str], None] = lambda _: None
@@ -51,6 +55,11 @@ def learn_model(
             f"{recording.arrived.sum()} samples are too few; learning needs {_LEAST_SAMPLES}"
         )
     _check_guards(subsystems, plan)
+    for label in plan.labels:
+        if label.subsystem is not None and label.subsystem not in subsystems:
+            raise InputError(
+                f"{label.place}: {not_found('subsystem', label.subsystem, subsystems)}"
+            )
     wheels = {name: signals for name, signals in subsystems.items() if signals.is_wheel}
     drivetrain, learned = _learn_wheels(recording, wheels, plan) if wheels else (None, {})
     for name in (name for name in subsystems if name not in wheels):
@@ -96,18 +105,22 @@ def _learn_wheels(
     chosen = learning_rows(signals, recording.period)
     rows = drivetrain.rows(signals, chosen.rows)
 
-    def learn(w: int, name: str) -> Subsystem:
+    def learn(w: int, name: str) -> tuple[WheelFit, WheelData]:
         data = WheelData(rows.tables[w], rows.motions[w], rows.loads[w, :, 0], chosen)
         known = KnownModes(earlier[name].automaton, earlier[name].kinds) if earlier else None
         guards = _own_guards(wheels[name], plan)
         found = learn_wheel(data, drivetrain, guards=guards, most_modes=plan.modes, known=known)
+        return found, data
+
+    def subsystem(name: str, found: WheelFit) -> Subsystem:
         record = FitRecord(found.fit.stop_reason, found.fit.trace)
         return Subsystem(wheels[name], found.model, {}, found.kinds, (), found.novelty, record)
 
     plan.progress(f"learning {len(wheels)} wheel{'s' * (len(wheels) > 1)}")
-    return drivetrain, dict(
-        zip(wheels, in_parallel(learn, range(len(wheels)), wheels), strict=True)
-    )
+    fits = in_parallel(learn, range(len(wheels)), wheels)
+    said = [answered(plan.labels, name, len(recording.values), plan.label_error) for name in wheels]
+    named = zip(wheels, name_wheels(fits, said, drivetrain), strict=True)
+    return drivetrain, {name: subsystem(name, found) for name, found in named}
 
 
 def _learn_system(
