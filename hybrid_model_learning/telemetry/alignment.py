@@ -9,7 +9,12 @@ from hybrid_model_learning.arrays import Bools, Floats
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.telemetry import grid
 from hybrid_model_learning.telemetry.grid import NATIVE, RECEIVED, RESAMPLED, SPARSE, TIME, VALUES
-from hybrid_model_learning.telemetry.pace import gap_seconds, stamps_advance, typical_interval
+from hybrid_model_learning.telemetry.pace import (
+    gap_seconds,
+    interval_of,
+    stamps_advance,
+    steps_between,
+)
 
 REORDERING_SECONDS, REORDERING_ROWS = 0.1, (3, 64)  # how long a row waits for a late message
 _MOST_GAP_ROWS = 900
@@ -187,14 +192,13 @@ class _Pace(NamedTuple):
 
 def _pace(past: Floats, period: float) -> _Pace:
     is_stamped = stamps_advance(past[:, TIME], past[:, RECEIVED])
-    times = past[:, TIME if is_stamped else RECEIVED]
-    times = np.unique(times[np.isfinite(times)])
-    interval = typical_interval(times)
+    steps = steps_between(past[:, TIME if is_stamped else RECEIVED])
+    interval = interval_of(steps)
     if np.isnan(interval):
         return _Pace(is_stamped, interval, False)
     # Jitter leaves the rate in doubt, and then samples are kept as they are.
-    steps = np.diff(times) / interval
-    doubt = 3 * np.mean(np.abs(steps - np.maximum(np.round(steps), 1))) / np.sqrt(len(steps))
+    counts = steps / interval
+    doubt = 3 * np.mean(np.abs(counts - np.maximum(np.round(counts), 1))) / np.sqrt(len(steps))
     return _Pace(is_stamped, interval, abs(np.log(interval / period)) < _SAME_RATE + doubt)
 
 

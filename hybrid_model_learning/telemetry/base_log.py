@@ -29,9 +29,7 @@ class Samples(NamedTuple):
         """The usual seconds between the signal's samples. NaN if it has fewer than two."""
         present = np.isfinite(self.values[:, self.signals.index(signal)])
         stamps, received = self.stamps[present], self.received[present]
-        if stamps_advance(stamps, received):
-            return typical_interval(stamps[np.isfinite(stamps)])
-        return typical_interval(received)
+        return typical_interval(stamps if stamps_advance(stamps, received) else received)
 
 
 class Log(ABC):
@@ -75,6 +73,8 @@ class Log(ABC):
         signals = tuple(signals)
         if not signals:
             raise InputError(f"{self.path}: no signals to read")
+        if period is not None:
+            self._use_period(period)
         sources = self.samples(list(dict.fromkeys(signals)))
         period = _fastest(sources, held) if period is None else period
         aligner = Aligner(signals, period, held)
@@ -101,6 +101,9 @@ class Log(ABC):
             received=received if self.is_bag else None,
             warnings=(*self.warnings, *aligner.warnings()),
         )
+
+    def _use_period(self, period: float) -> None:  # noqa: B027
+        """Lets a log that has no times of its own count in the model's."""
 
     def _between(self, time: Floats, start: float | None, end: float | None) -> Bools:
         given = [limit for limit in (start, end) if limit is not None]
@@ -150,9 +153,7 @@ def _in_order(sources: Sequence[Samples], signals: Sequence[str]) -> Iterator[Fl
     owners = np.repeat(np.arange(len(sources), dtype=np.int16), [len(s.places) for s in sources])
     # Sorting by a clock that was set back would shuffle two runs together.
     written, owner = received[order], owners[order]
-    if len(sources) > 1 and all(
-        np.all(np.diff(written[owner == i]) > -1) for i in range(len(sources))
-    ):
+    if all(np.all(np.diff(written[owner == i]) > -1) for i in range(len(sources))):
         order = order[np.argsort(written, kind="stable")]
     del written, owner, received
     firsts = np.cumsum([0, *(len(source.places) for source in sources)])

@@ -53,7 +53,11 @@ def align(
         message = messages[i]
         first = _listen(grid, signals, history, message)
         if first >= 0 and grid.lead >= 0:
-            _place(grid, signals, ring, rows, message, first)
+            time = _clock(grid, signals[first], message, first == grid.lead)
+            _follow_sequence(grid, signals, ring, rows, message, time, first == grid.lead)
+            _place(grid, signals, ring, message, time, first)
+            while grid.head <= grid.newest and _is_ready(grid, signals, ring):
+                _emit(grid, signals, ring, rows)
         if grid.wants_survey or grid.written + len(ring) > len(rows):
             return i + 1
     return len(messages)
@@ -98,54 +102,61 @@ def _check_rates(grid: Any, signals: Any) -> None:
     for s in range(len(signals)):
         if signals[s].kind == SPARSE and signals[s].tally > keeping_up:
             grid.wants_survey |= signals[s].paces or math.isnan(signals[s].interval)
+        grid.wants_survey |= signals[s].kind == NATIVE and signals[s].tally > 1.5 * expected + 2
         signals[s].tally = 0
     grid.checked = grid.newest
 
 
 @step
-def _place(
-    grid: Any, signals: Any, ring: Floats, rows: Floats, message: Floats, first: int
+def _follow_sequence(
+    grid: Any, signals: Any, ring: Floats, rows: Floats, message: Floats, time: float, is_lead: bool
 ) -> None:
-    time = _clock(grid, signals[first], message, first == grid.lead)
+    """A steady signal starts a sequence: at first, after a long gap, or when the clock jumps."""
     position = (time - grid.origin) / grid.period
-    is_steady = False
+    is_back = is_lead and position < grid.head - grid.gap
+    if grid.is_open and not is_back and position <= grid.newest + grid.gap:
+        return
     for s in range(len(signals)):
         if signals[s].paces and signals[s].kind != SPARSE and math.isfinite(message[VALUES + s]):
-            is_steady = True
-    is_back = first == grid.lead and position < grid.head - grid.gap
-    if is_steady and (not grid.is_open or is_back or position > grid.newest + grid.gap):
-        if grid.is_open:
+            was_open = grid.is_open
+            _close(grid, signals, ring, rows)
             waited = message[RECEIVED] - grid.last_delay - grid.last_time
             is_gap = not is_back and waited > 0.1 * (time - grid.last_time)
-            grid.gaps += is_gap
-            grid.jumps += not is_gap
-        _close(grid, signals, ring, rows)
-        grid.is_open, grid.origin, position = True, time, 0.0
+            grid.gaps += was_open and is_gap
+            grid.jumps += was_open and not is_gap
+            grid.is_open, grid.origin = True, time
+            return
 
+
+@step
+def _place(grid: Any, signals: Any, ring: Floats, message: Floats, time: float, first: int) -> None:
+    position = (time - grid.origin) / grid.period
+    is_near = grid.is_open and grid.head - grid.gap <= position <= grid.newest + grid.gap
     shared = -1  # the lead's row, which the rest of its message shares
     for turn in range(len(signals) + 1):
         s = first if turn == 0 else turn - 1
-        value = message[VALUES + s]
+        signal, value = signals[s], message[VALUES + s]
         if (turn and s == first) or not math.isfinite(value):
             continue
-        signal = signals[s]
-        if not grid.is_open or not grid.head - grid.gap <= position <= grid.newest + grid.gap:
+        if not is_near:
             _keep_command(grid, signal, ring, s, value)
         elif time <= signal.time:
             _insert_late(grid, signal, ring, s, message, time, position, turn == 0)
+        elif signal.kind == RESAMPLED:
+            _interpolate(grid, signal, ring, s, message, time, position)
+            signal.time, signal.value = time, value
         else:
-            if signal.kind == RESAMPLED:
-                _interpolate(grid, signal, ring, s, message, time, position)
+            if s != grid.lead and (signal.is_held or signal.kind == SPARSE):
+                row = shared if shared >= 0 else _nearest_row(grid, signal, position)
             else:
-                row = _next_row(grid, signal, ring, s, position, shared, first == grid.lead)
+                row = _next_row(grid, signals, ring, s, position, first == grid.lead)
+            if row >= 0:
                 _write(grid, signal, ring, s, row, value, time, message[RECEIVED])
-                if s == grid.lead:
-                    shared = row
+            grid.late += row < 0 and turn == 0
+            shared = row if s == grid.lead else shared
             signal.time, signal.value = time, value
     if shared >= 0:
         grid.origin += _GAIN * grid.period * min(max(position - shared, -0.5), 0.5)
-    while grid.head <= grid.newest and _is_ready(grid, signals, ring):
-        _emit(grid, signals, ring, rows)
 
 
 @step
@@ -162,28 +173,33 @@ def _clock(grid: Any, signal: Any, message: Floats, is_lead: bool) -> float:
 
 
 @step
+def _nearest_row(grid: Any, signal: Any, position: float) -> int:
+    """A command counts from the first row after it, give or take jitter."""
+    row = math.ceil(position - 0.25) if signal.is_held else math.floor(position + 0.5)
+    return max(row, grid.head)
+
+
+@step
 def _next_row(
-    grid: Any, signal: Any, ring: Floats, s: int, position: float, shared: int, has_lead: bool
+    grid: Any, signals: Any, ring: Floats, s: int, position: float, has_lead: bool
 ) -> int:
-    if signal.is_held or signal.kind == SPARSE:
-        if shared < 0 and s != grid.lead:
-            # A command counts from the first row after it, give or take jitter.
-            shared = math.ceil(position - 0.25) if signal.is_held else math.floor(position + 0.5)
-        if shared >= 0 or s != grid.lead:
-            return max(shared, grid.head)
+    """A row of its own for a sample at the grid's rate, or -1 if none is near enough."""
+    signal = signals[s]
     if has_lead:
         signal.bias = 0.0
-    row = math.floor(position - signal.bias + 0.5)
-    if row <= signal.row and not _close_up(grid, signal, ring, s):
-        row = signal.row + (signal.row - row <= grid.window)
+    wanted = math.floor(position - signal.bias + 0.5)
+    if wanted <= signal.row and _close_up(grid, signal, ring, s):
+        row = signal.row
     else:
-        row = max(row, signal.row)
+        row = max(wanted, signal.row + 1, grid.head)
+        if row > (wanted if has_lead else max(wanted, signals[grid.lead].row)) + grid.window:
+            return -1
     if not has_lead:
         # Another device's phase drifts through ours. It changes row once, not to and fro.
         signal.bias += _GAIN * min(max(position - signal.bias - row, -0.5), 0.5)
         if abs(signal.bias) > 0.9:
             signal.bias -= math.copysign(1.0, signal.bias)
-    return max(row, grid.head)
+    return row
 
 
 @step
@@ -259,13 +275,15 @@ def _write(
 @step
 def _is_ready(grid: Any, signals: Any, ring: Floats) -> bool:
     """The oldest row waits, for a while, for the steady signals that are still being heard."""
-    if grid.newest - grid.head > grid.window:
-        return True
     cells = ring[grid.head & (len(ring) - 1)]
+    patience = max(grid.gap // 3, grid.window)
     for s in range(len(signals)):
-        is_due = signals[s].kind != SPARSE and signals[s].row >= grid.head - 2
-        if is_due and math.isnan(cells[VALUES + s]):
-            return False
+        signal = signals[s]
+        if signal.kind != SPARSE and signal.row >= grid.head - 2 and math.isnan(cells[VALUES + s]):
+            # A measurement's topic may lag the others, whereas a command may just have stopped.
+            reached = signal.row if signal.paces else grid.newest
+            if reached - grid.head <= grid.window and grid.newest - grid.head <= patience:
+                return False
     return True
 
 

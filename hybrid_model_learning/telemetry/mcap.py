@@ -52,7 +52,7 @@ class McapFile:
     def __init__(self, path: Path, name: str) -> None:
         with path.open("rb") as file:
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._bytes = memoryview(self._map)
+        self._bytes = memoryview(self._map)[: _written_length(self._map)]
         self._name = name
         self._schemas: dict[int, tuple[str, str]] = {}
         self._channels: dict[int, tuple[str, int]] = {}
@@ -211,6 +211,15 @@ class McapFile:
         start -= start % mmap.PAGESIZE
         if start < len(self._map):
             self._map.madvise(mmap.MADV_DONTNEED, start, min(stop, len(self._map)) - start)
+
+
+def _written_length(file: mmap.mmap) -> int:
+    """A file system may leave zeros where a power cut stopped the writing."""
+    for stop in range(len(file), 0, -mmap.PAGESIZE):
+        start = max(stop - mmap.PAGESIZE, 0)
+        if kept := len(file[start:stop].rstrip(b"\0")):
+            return start + kept
+    return 0
 
 
 def _texts(record: Any, count: int) -> list[str]:

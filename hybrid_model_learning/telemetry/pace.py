@@ -15,12 +15,22 @@ def gap_seconds(interval: float) -> float:
 
 def typical_interval(times: Floats) -> float:
     """Seconds between messages, in spite of jitter, losses, bursts and gaps. NaN if unknown."""
+    return interval_of(steps_between(times))
+
+
+def steps_between(times: Floats) -> Floats:
+    """The positive steps, sorted, once late messages are in their places."""
     if len(times) > _MOST_STEPS:  # Stretches from all over the log say as much as the whole.
         starts = np.linspace(0, len(times) - 1000, _MOST_STEPS // 1000).astype(int)
-        steps = np.diff(np.sort(times[starts[:, None] + np.arange(1000)])).ravel()
-    else:
-        steps = np.diff(np.sort(times))
-    steps = np.sort(steps[steps > 0])
+        times = times[starts[:, None] + np.arange(1000)].ravel()
+    times = times[np.isfinite(times)]
+    # After a clock is set back, its times must not be sorted in among the earlier ones.
+    runs = np.cumsum(np.diff(times, prepend=times[:1]) < -_GAP_SECONDS)
+    steps = np.diff(times[np.lexsort((times, runs))])
+    return np.sort(steps[steps > 0])
+
+
+def interval_of(steps: Floats) -> float:
     if not len(steps):
         return np.nan
     # The long steps between bursts are ordinary; only the rarest long steps are gaps.

@@ -1,5 +1,6 @@
 """The sqlite3 files of ROS 2 bags, opened so that nothing is written beside them."""
 
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -25,10 +26,12 @@ class SqliteFile:
         with ExitStack() as stack:
             try:
                 self._database = self._connect(path, stack)
-                topics = self._database.execute("SELECT id, name, type FROM topics").fetchall()
+                topics = self._database.execute(
+                    "SELECT rowid, '' || name, '' || type FROM topics WHERE name || type NOT NULL"
+                ).fetchall()
                 self._names = {key: topic for key, topic, _ in topics}
                 definitions, counts = self._definitions(), self._counts()
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, UnicodeError) as error:
                 raise InputError(f"{name} cannot be read as a bag: {error}") from None
             self.topics = [
                 Topic(topic, kind, counts.get(key, 0), definitions.get(kind, ""))
@@ -53,6 +56,9 @@ class SqliteFile:
     def _connect(self, path: Path, stack: ExitStack) -> sqlite3.Connection:
         journal = path.with_name(f"{path.name}-wal")
         options = "?immutable=1"
+        with path.open("rb") as file:
+            page = max(int.from_bytes(file.read(18)[16:], "big"), 512)
+        torn = path.stat().st_size % page
         if journal.is_file() and journal.stat().st_size:
             # SQLite writes as it recovers a journal, so it is given copies.
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -61,13 +67,19 @@ class SqliteFile:
             self.warnings.append(
                 f"{self._name} was not closed: its -wal file is read too, up to the last commit"
             )
+        elif torn:  # SQLite would fill the rest of the last page with zeros, and read them.
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            path = shutil.copyfile(path, scratch / path.name)
+            os.truncate(path, path.stat().st_size - torn)
         database = sqlite3.connect(path.absolute().as_uri() + options, uri=True)
         stack.callback(database.close)
         database.execute("PRAGMA writable_schema = ON")  # Lets a truncated file be opened.
         return database
 
     def _definitions(self) -> dict[str, str]:
-        query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
+        query = (
+            "SELECT topic_type, printf('%s', encoded_message_definition) FROM message_definitions"
+        )
         try:
             return dict(self._database.execute(query).fetchall())
         except sqlite3.OperationalError:  # Bags up to Humble have none.
@@ -85,8 +97,8 @@ class SqliteFile:
 
     def _rows(self, columns: str, keys: Collection[int]) -> Iterator[Any]:
         chosen = ", ".join("?" * len(keys))
-        query = f"""SELECT id, topic_id, {columns} FROM messages WHERE topic_id IN ({chosen})
-            AND typeof(timestamp) = 'integer' AND typeof(data) != 'null' ORDER BY id"""
+        query = f"""SELECT rowid, topic_id, {columns} FROM messages WHERE topic_id IN ({chosen})
+            AND typeof(timestamp) = 'integer' AND typeof(data) != 'null' ORDER BY rowid"""
         try:
             yield from self._database.execute(query, list(keys))
         except sqlite3.DatabaseError:

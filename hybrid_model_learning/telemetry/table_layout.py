@@ -56,4 +56,8 @@ def _layout(head: str, separator: str) -> Layout:
 
 
 def _words(row: list[str]) -> int:
-    return sum(1 for cell in map(str.strip, row) if cell and not _NUMBER.fullmatch(cell))
+    return sum(
+        1
+        for cell in map(str.strip, row)
+        if any(map(str.isalpha, cell)) and not _NUMBER.fullmatch(cell)
+    )

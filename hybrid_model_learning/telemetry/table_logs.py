@@ -33,6 +33,10 @@ class TableLog(Log):
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(self._warnings))
 
+    def _use_period(self, period: float) -> None:
+        if self.time_column is None:
+            self.time = period * np.arange(len(self.table))
+
     def close(self) -> None:
         """The file was read whole."""
 
@@ -50,8 +54,7 @@ class TableLog(Log):
         rows = np.flatnonzero(is_filled & np.isfinite(self.time))
         if timeless := is_filled.sum() - len(rows):
             self._warnings.append(f"rows left out for having no time: {timeless}")
-        steps = np.diff(self.time[rows])
-        if np.mean(np.append(steps < 0, False)) > 0.2:  # Sorted by something else, or newest first.
+        if _is_shuffled(self.time[rows]):
             rows = rows[np.argsort(self.time[rows], kind="stable")]
         values, time = values[rows], self.time[rows]
         clashes = (np.diff(time) == 0) & (np.abs(np.diff(values, axis=0)) > 0).any(axis=1)
@@ -75,6 +78,16 @@ class TableLog(Log):
             if self.time_column.endswith(whole) and fraction in self.table:
                 return time + self.table.numbers(fraction) * 1e-9
         return time
+
+
+def _is_shuffled(time: Floats) -> bool:
+    """Newest first, or sorted by something else. Sorting a clock that was reset would crowd it."""
+    steps = np.diff(time)
+    if not (steps < 0).any():
+        return False
+    short = 0.6 * np.median(np.abs(steps))
+    crowded = np.sum(np.diff(np.sort(time)) < short) - np.sum(np.abs(steps) < short)
+    return bool(np.mean(steps < 0) > 0.2 or crowded <= np.sum(steps < 0))
 
 
 def _time_column(columns: Sequence[str]) -> str | None:
