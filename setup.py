@@ -11,8 +11,10 @@ setup(
     packages=find_packages(include=["hybrid_model_learning*"]),
     package_data={"": ["py.typed", "*.yaml", "*.html", "*.css", "*.js", "*.msg"]},
     install_requires=[
+        "backports.zstd; python_version < '3.14'",
         "duckdb>=1.2",
         "jinja2>=3.1",
+        "lz4",
         "numba>=0.60",
         "numpy>=1.26",
         "pydantic>=2.7",
