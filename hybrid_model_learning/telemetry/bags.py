@@ -81,7 +81,7 @@ class Bag(Log):
         if topic not in self._skeletons:
             extractor = self._extractor(topic)
             found: dict[tuple[bytes, ...], Any] = {}
-            for _, batch in self._batches([topic]):
+            for batch in self._batches([topic]):
                 for layout, rows in extractor.groups(batch):
                     message = batch.message(rows[0])
                     if len(found) < _MOST_LAYOUTS:
@@ -104,11 +104,11 @@ class Bag(Log):
             topic: [[np.empty((0, len(paths)))], [np.empty(0)], [np.empty(0)], [np.empty(0, int)]]
             for topic, paths in wanted.items()
         }
-        for number, batch in self._batches(wanted):
+        for batch in self._batches(wanted):
             topic = absolute(batch.topic)
             steps = [path.steps for path in wanted[topic].values()]
             stamps, values = extractors[topic].numbers(batch, steps)
-            columns = values, stamps, seconds(batch.received), batch.places + (number << 52)
+            columns = values, stamps, seconds(batch.received), batch.places
             for part, column in zip(parts[topic], columns, strict=True):
                 part.append(column)
         found = [Samples(tuple(wanted[topic]), *map(joined, parts[topic])) for topic in wanted]
@@ -143,11 +143,15 @@ class Bag(Log):
         except InputError as error:
             raise InputError(f"{self.path}: {name}: {error}") from None
 
-    def _batches(self, topics: Collection[str]) -> Iterator[tuple[int, Batch]]:
-        for number, file in enumerate(self._files):
+    def _batches(self, topics: Collection[str]) -> Iterator[Batch]:
+        last = 0
+        for file in self._files:
+            before = last + 1
             names = {topic.name for topic in file.topics if absolute(topic.name) in topics}
             for stored in file.batches(names) if names else ():
-                yield from ((number, batch) for batch in uncompressed(stored))
+                places = stored.places + before
+                last = max(last, int(places[-1]))
+                yield from uncompressed(stored._replace(places=places))
 
     def _check(
         self, topic: str, paths: dict[str, MessagePath], samples: Samples, undecodable: int

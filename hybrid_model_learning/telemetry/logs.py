@@ -90,6 +90,6 @@ def _logs_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _logs_in(path, seen)
         elif path.suffix.lower() in _LOG_SUFFIXES and path.is_file():
             names = words(path.stem)
-            is_ours = "labels" in names or (has_results and path.stem in _RESULTS)
+            is_ours = "labels" in names[:1] + names[-1:] or (has_results and path.stem in _RESULTS)
             if not is_ours or is_bag_file(path):
                 yield path

@@ -39,7 +39,9 @@ def interval_of(steps: Floats) -> float:
     if median < 0.3 * mean:
         return float(mean)
     counts = np.round(usual / median)
-    is_regular = np.mean(np.abs(usual / median - counts) < 0.25) > 0.8 and counts.min() > 0
+    is_regular = (
+        np.mean(np.abs(usual / median - counts) < 0.25) > 0.8 and np.mean(counts == 0) < 0.1
+    )
     if is_regular:  # A long step is then lost messages, and no sign of a slower rate.
         few = counts <= 3
         return float(usual[few].sum() / counts[few].sum())

@@ -11,10 +11,12 @@ from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.telemetry.base_log import Log, Samples
 from hybrid_model_learning.telemetry.names import words
+from hybrid_model_learning.telemetry.pace import typical_interval
 from hybrid_model_learning.telemetry.storage import Topic
 from hybrid_model_learning.telemetry.tables import read_table
 
 _MOST_DESCRIBED = 500  # columns; each takes a pass over the table
+_SLOWEST = 1.9  # seconds between rows, from which times may well be in another unit
 _TIME_WORDS = ("time", "timestamp", "stamp", "t", "datetime", "elapsed", "seconds", "secs", "date")
 _UNIT_WORDS = ("s", "sec", "ms", "millis", "us", "micros", "ns", "nanos")
 
@@ -72,6 +74,12 @@ class TableLog(Log):
             self._warnings.append("no column is named time, so rows count as one second apart")
             return np.arange(len(self.table), dtype=float)
         time = self.table.seconds(self.time_column)
+        interval = typical_interval(time)
+        if interval >= _SLOWEST and np.nanmax(time) < 1e9 and len(words(self.time_column)) == 1:
+            self._warnings.append(
+                f"{self.time_column} is read as seconds, so rows are {interval:.3g} s apart;"
+                " if it is not, name it time_ms, time_us or time_ns"
+            )
         # `ros2 topic echo` and its kin split a stamp in two.
         for whole, part in (("secs", "nsecs"), ("sec", "nanosec"), ("sec", "nsec")):
             fraction = self.time_column.removesuffix(whole) + part

@@ -25,6 +25,7 @@ _UNITS = {
     1e6: ("us", "μs", "usec", "micros", "microseconds"),
     1e9: ("ns", "nsec", "nanos", "nanosec", "nanoseconds"),
 }
+_SERIAL_1970, _SERIAL_2000 = 25569, 36526  # as spreadsheets number those years' first days
 _DAYS = (("%d.%m.%Y", "%d/%m/%Y", "%d-%m-%Y", "%d %b %Y", "%d %B %Y"), ("%m/%d/%Y",))
 _CLOCKS = (" %H:%M:%S.%n", " %H:%M:%S", " %H:%M", " %I:%M:%S.%n %p", " %I:%M:%S %p", "")
 
@@ -82,6 +83,8 @@ class Table:
         if first and re.match(r"\d\d?([-./])\d\d?\1\d{4}|\d\d? [A-Za-z]+ \d{4}", first[0]):
             return self._local_dates(name, cell)
         values = self.numbers(name)
+        if _are_serial_days(values):
+            return (values - _SERIAL_1970) * 86400
         return values / _ticks_per_second(name, values)
 
     def _local_dates(self, name: str, cell: str) -> Floats:
@@ -236,6 +239,13 @@ def _width(path: Path, header: Sequence[Any]) -> int:
     if len(header) > MOST_COLUMNS:
         raise InputError(f"{path}: {len(header)} columns; the limit is {MOST_COLUMNS}")
     return len(header)
+
+
+def _are_serial_days(values: Floats) -> bool:
+    """Spreadsheets count days. As seconds, these would be samples faster than 5 kHz."""
+    known = np.unique(values[np.isfinite(values)])
+    is_a_date = len(known) > 2 and known[0] > _SERIAL_2000 and known[-1] < 2 * _SERIAL_2000
+    return bool(is_a_date and np.median(np.diff(known)) < 2e-4)
 
 
 def _ticks_per_second(name: str, values: Floats) -> float:

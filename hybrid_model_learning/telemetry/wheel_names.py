@@ -26,6 +26,7 @@ _ROLE_WORDS = {  # best first
     "current": ("current", "cur", "curr", "amps", "iq", "effort", "torque"),
     "velocity": ("velocity", "vel", "speed", "omega", "rpm"),
 }
+_RUN_TOGETHER = re.compile("^(cur|current|vel|velocity|cmd)([fmr]?[lr]|left|right)$", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[(\[][^\d()\[\]]*[)\]]\s*$|[_ ](A|mA|Nm|rad_?s|rad_per_s)$", re.IGNORECASE)
 
 
@@ -77,10 +78,15 @@ def wheels_from_joints(
 
 def wheels_from_columns(columns: Sequence[str]) -> dict[str, SubsystemSignals]:
     """Every set of columns whose names differ only by current, velocity and command."""
+    apart = [_RUN_TOGETHER.sub(r"\1_\2", column) for column in columns]
+    return max(_grouped(columns, columns), _grouped(columns, apart), key=len)
+
+
+def _grouped(columns: Sequence[str], spellings: Sequence[str]) -> dict[str, SubsystemSignals]:
     found: dict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
     names: dict[str, str] = {}
-    for column in columns:
-        if reading := _role_of(column):
+    for column, spelling in zip(columns, spellings, strict=True):
+        if reading := _role_of(spelling):
             name, role, rank = reading
             key = " ".join(words(name))
             names.setdefault(key, name)

@@ -51,7 +51,7 @@ def _in_bag(bag: Bag) -> Wheels:
         return joints
     efforts = bag.samples([str(wheel.current) for wheel in joints.values()])
     has_efforts = any(not why_dead("", samples.values) for samples in efforts)
-    for preset in presets:
+    for preset in sorted(presets, key=lambda preset: bool(preset.lengths)):  # The surest first.
         reads_joints = reads_joint_states(preset)
         if (reads_joints or not has_efforts) and (wheels := wheels_of(preset, bag)):
             return wheels

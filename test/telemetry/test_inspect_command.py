@@ -6,14 +6,14 @@ from telemetry.made_bags import wheel_messages, write_bag
 
 
 def test_topics_gaps_wheels_and_the_next_command(hml, tmp_path):
-    messages = wheel_messages(400, period=0.05)
-    bag = write_bag(tmp_path / "it's a; bag", messages[:100] + messages[200:])
+    messages = wheel_messages(401, period=0.05)
+    bag = write_bag(tmp_path / "it's a; bag", messages[:100] + messages[201:])
     code, out, err = hml("inspect", bag, "--json")
     found = json.loads(out)
     assert code == 0 and "long gaps" in err
     assert found["topics"] == [
         {"name": "/joint_states", "type": "sensor_msgs/msg/JointState", "messages": 300,
-         "rate": 20, "gaps": 1, "longest_gap": 5.05}
+         "rate": 20, "gaps": 1, "longest_gap": 5.1}
     ]  # fmt: skip
     assert [(w["side"], w["fault_seen_within"]) for w in found["wheels"]] == [
         ("left", 0.25),
@@ -21,11 +21,7 @@ def test_topics_gaps_wheels_and_the_next_command(hml, tmp_path):
     ]
     assert shlex.split(found["learn"])[:3] == ["hml", "learn", str(bag)]
     text = hml("inspect", bag)[1]
-    assert (
-        found["learn"] in text
-        and "about 0.25 s" in text
-        and "1, up to 5.0 s" in text.replace("5.1", "5.0")
-    )
+    assert found["learn"] in text and "about 0.25 s" in text and "1, up to 5.1 s" in text
 
 
 def test_slow_current_delays_a_fault_and_fast_current_has_a_floor(hml, tmp_path):

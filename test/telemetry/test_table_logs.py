@@ -101,6 +101,17 @@ def test_a_clock_that_is_reset_is_not_sorted(tmp_path):
     ]
 
 
+def test_a_spreadsheets_serial_dates(tmp_path):
+    recording = read_text(tmp_path, table(spell=lambda t: f"{t / 86400 + 25569:.10f}"))
+    assert recording.time == pytest.approx(TIMES, abs=1e-4, rel=0)
+
+
+def test_times_in_an_unnamed_unit_are_pointed_out(tmp_path):
+    unnamed, named = (table(name, lambda t: (t - EPOCH) * 1000) for name in ("time", "time_ms"))
+    assert "name it time_ms" in read_text(tmp_path, unnamed).warnings[0]
+    assert read_text(tmp_path, named).period == 0.25
+
+
 def test_inputs_alone_set_the_clock(tmp_path):
     assert np.array_equal(read_text(tmp_path, CLEAN, held=SIGNALS).values, VALUES)
 

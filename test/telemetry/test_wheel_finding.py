@@ -79,6 +79,8 @@ def test_two_rovers_in_one_bag_are_not_mixed(tmp_path):
     [
         ("left_wheel", ("left_wheel_current", "left_wheel_velocity", "left_wheel_command")),
         ("Left Wheel", ("Left Wheel Current (A)", "LEFT WHEEL SPEED [rad/s]")),
+        ("R", ("CURR", "VELR")),
+        ("wheel", ("curr", "vel")),
         ("L", ("curL", "velL", "cmdL")),
         ("wheel", ("current", "velocity", "cmd_vel")),
         ("m1", ("m1.current_mA", "m1.rpm")),

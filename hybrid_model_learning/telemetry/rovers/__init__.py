@@ -1,0 +1,1 @@
+"""The rover presets, as package data."""
