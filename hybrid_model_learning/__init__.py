@@ -7,6 +7,9 @@ from typing import Any
 _HOMES = {
     "learn": "api",
     "estimate": "api",
+    "ask": "api",
+    "Answer": "queries.answers",
+    "Question": "pipeline.questions",
     "Result": "api",
     "Model": "pipeline.models",
     "load_model": "pipeline.model_file",

@@ -11,18 +11,29 @@ import numpy as np
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.pipeline.analysis import Analysis
+from hybrid_model_learning.pipeline.array_labels import array_labels
 from hybrid_model_learning.pipeline.array_logs import Signals, array_sources
+from hybrid_model_learning.pipeline.learning import join_recordings
 from hybrid_model_learning.pipeline.model_file import model_text
 from hybrid_model_learning.pipeline.models import Model
+from hybrid_model_learning.pipeline.questions import Asking, Question, choose_questions
 from hybrid_model_learning.pipeline.result_files import write_results
 from hybrid_model_learning.pipeline.runs import estimate_from, learn_from, plan_of
 from hybrid_model_learning.pipeline.summary import summarise, summary_lines
 from hybrid_model_learning.pipeline.tracks import Track
+from hybrid_model_learning.queries import ANSWER_ERROR
+from hybrid_model_learning.queries.answers import Answer
+from hybrid_model_learning.queries.value import Criterion
+from hybrid_model_learning.settings.ask import AskSettings
+from hybrid_model_learning.settings.base import checked
 
 
 @dataclass(frozen=True, repr=False)
 class Result(Analysis):
     """A model, and every sample's mode. Printing it gives the command's summary."""
+
+    answers: tuple[Answer, ...] = ()  # the labels that it was learned from
+    label_error: float = ANSWER_ERROR
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -71,6 +82,8 @@ def learn(
     modes: int | str = "auto",
     states: int | str = "auto",
     guards: str | Sequence[str] = "auto",
+    labels: Any = None,
+    label_error: float = ANSWER_ERROR,
     start: Model | None = None,
     seed: int = 0,
     time_budget: float | None = None,
@@ -80,7 +93,12 @@ def learn(
 
     Each is (samples,) or (samples, channels), a mapping from names to (samples,), or a list of
     these for several logs. NaN is "not measured". `period` is the seconds between samples.
+
+    `labels` is a mode's name for each sample (None or "" where there is none), or for each log,
+    or a labels file, or a list of `Answer`s. `label_error` is how often a lone sample's is wrong.
     """
+    if not 0 <= label_error < 0.5:
+        raise InputError("label_error must be at least 0 and less than 0.5")
     if period is None and not (start and start.period) and current is not None:
         raise InputError("wheels need period, the seconds between samples")
     plan = plan_of(
@@ -88,7 +106,28 @@ def learn(
     )
     plan = replace(plan, start=start, seed=seed, time_budget=time_budget, progress=progress)
     given = _roles(outputs, inputs, current, velocity, command)
-    return Result(**vars(learn_from(array_sources(given, _period(period, start), start), plan)))
+    sources = array_sources(given, _period(period, start), start)
+    plan = replace(plan, labels=array_labels(labels, sources), label_error=label_error)
+    return Result(**vars(learn_from(sources, plan)), answers=plan.labels, label_error=label_error)
+
+
+def ask(
+    result: Result,
+    count: int = 10,
+    *,
+    criterion: Criterion = "error",
+    threshold: float = 0.0,
+    stretches: bool = False,
+) -> list[Question]:
+    """The most valuable questions about a result, on the rows of its logs end to end.
+
+    Give `[*result.answers, question.answer("sticking"), ...]` to `learn` as its `labels`.
+    """
+    options = {"count": count, "criterion": criterion, "threshold": threshold}
+    checked(AskSettings, {"folder": "."} | options)
+    recording = join_recordings([log.recording for log in result.logs])
+    asking = Asking(criterion, threshold, stretches, result.label_error)
+    return choose_questions(result.model, recording, result.answers, count, asking)
 
 
 def estimate(

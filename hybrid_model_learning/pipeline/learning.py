@@ -8,7 +8,7 @@ import numpy as np
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.inference.passes import filter_modes
-from hybrid_model_learning.learning.em import fit_em
+from hybrid_model_learning.learning.labelled import fit_answered
 from hybrid_model_learning.model.features import feature_series
 from hybrid_model_learning.model.guards import Guard
 from hybrid_model_learning.pipeline.models import (
@@ -18,7 +18,8 @@ from hybrid_model_learning.pipeline.models import (
     scaled_signals,
     wheel_signals,
 )
-from hybrid_model_learning.queries.answers import ANSWER_ERROR, Answer, answered
+from hybrid_model_learning.queries import ANSWER_ERROR
+from hybrid_model_learning.queries.answers import Answer, answered
 from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.threads import in_parallel
@@ -128,16 +129,18 @@ def _learn_system(
 ) -> Subsystem:
     signals = scaled_signals(system, recording.signals, recording.values)
     guards, earlier = _own_guards(system, plan), plan.start and plan.start.subsystems.get(name)
+    said = answered(plan.labels, name, len(recording.values), plan.label_error)
     if earlier:
         features = earlier.features
         data = feature_series(signals, system.outputs, features, recording.bounds)
         start = earlier.automaton if guards is None else earlier.automaton.with_guards(guards)
-        fit = fit_em(start, data)
+        fit = fit_answered(start, data, said, modes=plan.modes, settled=True)
         automaton, record = fit.model, FitRecord(fit.stop_reason, fit.trace)
     else:
-        from hybrid_model_learning.learning.systems import learn_system
+        from hybrid_model_learning.learning.labelled_search import learn_labelled
 
-        found = learn_system(
+        found = learn_labelled(
+            said,
             signals,
             recording.bounds,
             system.outputs,

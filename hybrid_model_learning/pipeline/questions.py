@@ -12,15 +12,18 @@ from hybrid_model_learning.inference.novelty import unknown_samples
 from hybrid_model_learning.inference.passes import smooth_modes
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
-from hybrid_model_learning.queries.answers import ANSWER_ERROR, Answer, answered, meanings
+from hybrid_model_learning.queries import ANSWER_ERROR
+from hybrid_model_learning.queries.answers import Answer, answered, meanings
 from hybrid_model_learning.queries.claims import is_unnamed
 from hybrid_model_learning.queries.stretches import Stretches, open_stretches
 from hybrid_model_learning.queries.value import Criterion, Pick, choose_samples, mutual_information
+from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
 
 _SHORTEST, _LONGEST = 0.5, 5.0  # seconds, of a stretch that a person can judge
 _LEAST_ROWS = 20  # in the longest stretch, however slow the log
 _QUESTIONS_A_NAMING, _MOST_NAMINGS = 25, 3
+_MOST_DESCRIBED = 4  # signals
 
 
 class Question(NamedTuple):
@@ -173,6 +176,14 @@ def _stretch_values(found: Stretches, asking: Asking) -> Floats:
     return mutual_information(np.column_stack([found.doubt, 1 - found.doubt]), asking.error)
 
 
+def titled_signals(signals: SubsystemSignals) -> dict[str, str]:
+    """Each signal, by what an operator would call it."""
+    if not signals.is_wheel:
+        return {signal: signal for signal in signals.signals}
+    roles = {role: getattr(signals, role) for role in ("current", "velocity", "command")}
+    return {role: signal for role, signal in roles.items() if signal}
+
+
 def _description(
     subsystem: Subsystem,
     data: SubsystemData,
@@ -181,13 +192,10 @@ def _description(
     mode: str,
     example: bool,
 ) -> str:
-    signals, samples = subsystem.signals, rows.stop - rows.start
-    shown = {role: getattr(signals, role) for role in ("current", "velocity", "command")}
-    if not signals.is_wheel:
-        shown = {signal: signal for signal in signals.signals[:4]}
+    samples = rows.stop - rows.start
     parts = ["one sample" if samples == 1 else f"{samples * recording.period:.1f} s"]
-    for word, signal in shown.items():
-        if signal and (level := _median(recording.values[rows, recording.signals.index(signal)])):
+    for word, signal in list(titled_signals(subsystem.signals).items())[:_MOST_DESCRIBED]:
+        if level := _median(recording.values[rows, recording.signals.index(signal)]):
             parts.append(f"{word} {level[0]:.3g}")
     if data.loads is not None and (load := _median(data.loads[rows, 0])):
         parts.append(f"{load[0]:.1f} × the nominal load")

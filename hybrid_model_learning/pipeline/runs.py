@@ -11,6 +11,9 @@ from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.model.automaton import check_sizes
 from hybrid_model_learning.model.guards import Guard, parse_guard
 from hybrid_model_learning.pipeline.analysis import Analysis, LogModes
+from hybrid_model_learning.pipeline.answer_files import gather_labels, save_answers
+from hybrid_model_learning.pipeline.answered_tracks import with_answers
+from hybrid_model_learning.pipeline.label_rows import LogClocks
 from hybrid_model_learning.pipeline.learning import Plan, join_recordings, learn_model
 from hybrid_model_learning.pipeline.model_file import load_model, model_text
 from hybrid_model_learning.pipeline.models import Model
@@ -24,6 +27,8 @@ from hybrid_model_learning.pipeline.sources import (
 )
 from hybrid_model_learning.pipeline.tracks import track_modes
 from hybrid_model_learning.settings.analysis import EstimateSettings, LearnSettings
+from hybrid_model_learning.telemetry.logs import expand_logs, log_names
+from hybrid_model_learning.telemetry.recording import Recording
 
 Summary = dict[str, Any]
 
@@ -33,9 +38,21 @@ def run_learn(settings: LearnSettings, progress: Callable[[str], None] = lambda 
     start = load_model(settings.start_model) if settings.start_model else None
     plan = replace(plan, start=start, seed=settings.seed, time_budget=settings.time_budget)
     sources = read_to_learn(settings, start)
+    clocks = LogClocks(sources, _unread(settings, sources), settings.cut)
+    said = gather_labels(settings.labels, settings.out, clocks)
+    sources.warnings.extend(said.warnings)
+    plan = replace(plan, labels=said.answers, label_error=settings.label_error)
     analysis = learn_from(sources, replace(plan, progress=progress))
+    save_answers(settings.out, said.labels)
     texts = {"model.yaml": model_text(analysis.model), "run.yaml": run_text(settings, sources)}
     return write_results(analysis, settings.out, texts)
+
+
+def _unread(settings: LearnSettings, sources: Sources) -> list[str]:
+    """The logs that were left out. A label for one is no mistake."""
+    read = {log.name for log in sources.logs}
+    given = log_names(expand_logs(settings.logs)) if settings.labels else []
+    return [name for name in given if name not in read]
 
 
 def run_estimate(settings: EstimateSettings) -> Summary:
@@ -62,10 +79,23 @@ def plan_of(modes: int | str, states: int | str, guards: tuple[str, ...]) -> Pla
 
 def learn_from(sources: Sources, plan: Plan) -> Analysis:
     subsystems = living(sources.subsystems, [log.dead for log in sources.logs])
-    recording = join_recordings([without_dead(log, subsystems) for log in sources.logs])
-    model = learn_model(recording, subsystems, replace(plan, held=sources.held))
-    del recording
-    return estimate_from(sources, model, causal=False)
+    dead = sources.subsystems.keys() - subsystems.keys()
+    labels = tuple(label for label in plan.labels if label.subsystem not in dead)
+    model = learn_model(
+        joined(sources), subsystems, replace(plan, held=sources.held, labels=labels)
+    )
+    return analysis_of(sources, model, plan)
+
+
+def joined(sources: Sources) -> Recording:
+    """The logs end to end. Answers and questions count its rows."""
+    return join_recordings([without_dead(log, sources.subsystems) for log in sources.logs])
+
+
+def analysis_of(sources: Sources, model: Model, plan: Plan) -> Analysis:
+    """The modes in the logs that `model` was learned from, given the plan's labels."""
+    analysis = estimate_from(sources, model, causal=False)
+    return with_answers(analysis, plan.labels, plan.label_error)
 
 
 def estimate_from(sources: Sources, model: Model, *, causal: bool) -> Analysis:
@@ -84,6 +114,7 @@ def run_text(settings: LearnSettings, sources: Sources) -> str:
     paths = {
         "logs": tuple(log.path.absolute() for log in sources.logs),
         "msg_path": tuple(path.absolute() for path in settings.msg_path),
+        "labels": tuple(path.absolute() for path in settings.labels),
     } | {
         name: path.absolute()
         for name in ("config", "start_model")

@@ -11,9 +11,10 @@ from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.model.automaton import LIMITS, UNKNOWN
 from hybrid_model_learning.model.series import Evidence, Series
+from hybrid_model_learning.queries import ANSWER_ERROR
+from hybrid_model_learning.telemetry.names import folded
 
-ANSWER_ERROR = 0.02  # how often an answer about one sample is taken to be wrong
-_DONT_KNOW = ("", "?", UNKNOWN, "don't know", "don\u2019t know", "dont know")
+_DONT_KNOW = ("", "?", UNKNOWN, "don't_know", "don\u2019t_know", "dont_know")
 _RULED_OUT = -60.0  # Finite, so that no answer leaves a sample without a mode.
 
 
@@ -27,10 +28,7 @@ class Answer(NamedTuple):
     place: str = "an answer"  # names it in a warning
 
 
-@lru_cache(maxsize=4096)
-def name_key(name: str) -> str:
-    """`High load` and `high_load` are one name."""
-    return " ".join(name.casefold().replace("_", " ").split())
+name_key = lru_cache(maxsize=4096)(folded)  # `High load` and `high_load` are one name.
 
 
 def is_dont_know(mode: str) -> bool:

@@ -38,9 +38,7 @@ def claim_modes(
     np.add.at(scores, said.name_of[:-1], np.nan_to_num(support))
     same = said.matches(modes, {})
     scores = scores[:-1] + _KEEPING_A_NAME * settled * same
-    free = np.flatnonzero(
-        [same[:, m].any() or is_unnamed(mode, {}) for m, mode in enumerate(modes)]
-    )
+    free = np.flatnonzero(np.logical_or(same.any(axis=0), [is_unnamed(m, {}) for m in modes]))
     # A settled mode keeps its spelling.
     spelled = [(meanings(name, modes, {}) or [name])[0] for name in said.names]
     claimants, claimed = linear_sum_assignment(scores[:, free], maximize=True)
@@ -51,9 +49,7 @@ def claim_modes(
         if labelled > _LEAST_LABELLED * shares.sum() and shares[1:].max() > _WITHIN * labelled:
             names[mode] = spelled[shares[1:].argmax()]
     taken = {name_key(name) for name in spelled}
-    numbered = (
-        f"mode_{n}" for n in count(1) if f"mode {n}" not in taken and f"mode_{n}" not in modes
-    )
+    numbered = (f"mode_{n}" for n in count(1) if f"mode_{n}" not in {*taken, *modes})
     for mode, earlier in enumerate(modes):
         if mode not in names:
             names[mode] = next(numbered) if name_key(earlier) in taken else earlier

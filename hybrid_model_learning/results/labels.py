@@ -1,6 +1,7 @@
 """Labels files: what someone knows of the modes, as stretches of time."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ class Label(NamedTuple):
     end: float | None
     mode: str
     place: str = "a label"  # names the label in an error
+    file: str = ""  # where a saved label came from; empty for the answer to a question
 
 
 def read_labels(path: Path | str) -> list[Label]:
@@ -34,9 +36,21 @@ def read_labels(path: Path | str) -> list[Label]:
         else [None] * len(table)
         for name in ("start", "end")
     )
+    files = table.texts("file") if "file" in table else [""] * len(table)
     rows = zip(logs, subsystems, starts, ends, modes, strict=True)
-    labels = [Label(*row, table.place(index)) for index, row in enumerate(rows) if row[-1]]
+    labels = [Label(*row, table.place(i), files[i]) for i, row in enumerate(rows) if row[-1]]
     for label in labels:
         if label.start is not None and label.end is not None and label.end < label.start:
             raise InputError(f"{label.place}: end {label.end} is before start {label.start}")
     return labels
+
+
+def write_labels(path: Path, labels: Sequence[Label], **more: Sequence[object]) -> None:
+    """`more` are further columns."""
+    from hybrid_model_learning.telemetry.tables import write_table
+
+    columns: dict[str, Sequence[object]] = {}
+    for index, name in enumerate(Label._fields[:5]):
+        blank = math.nan if name in ("start", "end") else ""
+        columns[name] = [blank if label[index] is None else label[index] for label in labels]
+    write_table(path, columns | more)

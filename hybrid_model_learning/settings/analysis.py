@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from hybrid_model_learning.queries import ANSWER_ERROR
 from hybrid_model_learning.settings.base import Settings, positional
 
 
@@ -62,9 +63,20 @@ class LearnSettings(LogSettings):
     guards: tuple[str, ...] = Field(
         (), alias="guard", description="an inequality such as 'velocity>0', none, or auto (default)"
     )
+    labels: tuple[Path, ...] = Field(
+        (), description="a table of known modes: log, subsystem, start, end, mode"
+    )
+    label_error: float = Field(
+        ANSWER_ERROR, ge=0, lt=0.5, description="how often a label of one sample is wrong"
+    )
     start_model: Path | None = Field(None, alias="from", description="a model to start from")
     seed: int = Field(0, ge=0, description="the random seed")
     time_budget: float | None = Field(None, gt=0, description="seconds that a search may take")
+
+    @property
+    def cut(self) -> tuple[bool, bool]:
+        """Whether the logs' starts, and their ends, are left out."""
+        return self.start is not None, self.end is not None
 
     @model_validator(mode="after")
     def _one_way_to_name_signals(self) -> "LearnSettings":

@@ -1,0 +1,73 @@
+"""`answers.csv`: the labels that a folder's model rests on, so that none is lost or asked again."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.files import staged
+from hybrid_model_learning.pipeline.label_rows import LogClocks
+from hybrid_model_learning.queries.answers import Answer
+from hybrid_model_learning.results.labels import Label, read_labels, write_labels
+
+ANSWERS, QUERIES, _EVENTS = "answers.csv", "queries.csv", "events.csv"
+
+
+class Gathered(NamedTuple):
+    labels: list[Label]  # for answers.csv
+    answers: tuple[Answer, ...]  # those that concern the logs at hand
+    warnings: list[str]
+
+
+def saved_answers(folder: Path) -> list[Label]:
+    return read_labels(folder / ANSWERS) if (folder / ANSWERS).exists() else []
+
+
+def save_answers(folder: Path, labels: Sequence[Label]) -> None:
+    if labels or (folder / ANSWERS).exists():
+        with staged(folder) as scratch:
+            write_labels(scratch / ANSWERS, labels, file=[label.file for label in labels])
+
+
+def latest(labels: Iterable[Label]) -> list[Label]:
+    """A second answer to a question replaces the first."""
+    return list({(*label[:4], label.file): label for label in labels}.values())
+
+
+def gather_labels(files: Sequence[Path], folder: Path, clocks: LogClocks) -> Gathered:
+    """The labels in `files`, after those in `folder` that exist nowhere else.
+
+    Those are the answers to its questions, and corrections to its events, which a run overwrites.
+    """
+    own = {(folder / name).resolve(): name for name in (ANSWERS, QUERIES, _EVENTS)}
+    given: list[Label] = []
+    for path in files:
+        name, labels = own.get(path.resolve()), read_labels(path)
+        if not labels:
+            raise InputError(f"{path}: no row has a mode")
+        origin = {QUERIES: "", _EVENTS: _EVENTS}.get(name or "", str(path.absolute()))
+        given += labels if name == ANSWERS else [each._replace(file=origin) for each in labels]
+    answers = clocks.answers(given)
+    replaced = {label.file for label in given} - {""}
+    again = {label[:4] for label in given if not label.file}
+    kept = [
+        label
+        for label in saved_answers(folder)
+        if label.file in {"", _EVENTS} - replaced and (label.file or label[:4] not in again)
+    ]
+    earlier = usable(kept, clocks)
+    note = [f"also using {len(earlier.answers)} earlier answers in {folder / ANSWERS}"]
+    warnings = earlier.warnings + note * bool(earlier.answers)
+    return Gathered(kept + given, (*earlier.answers, *answers), warnings)
+
+
+def usable(labels: list[Label], clocks: LogClocks) -> Gathered:
+    """Saved answers may be about other logs than today's. They are kept, but not used."""
+    answers, faults = [], []
+    for label in labels:
+        try:
+            answers += clocks.answers([label])
+        except InputError as error:
+            faults.append(f"{error}")
+    unused = [f"{len(faults)} earlier answers are not used; {fault}" for fault in faults[:1]]
+    return Gathered(labels, tuple(answers), unused)
