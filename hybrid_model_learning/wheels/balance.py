@@ -18,11 +18,11 @@ MOVING, STILL, WAITING, HELD, DRIVEN, UNMEASURED = range(6)
 # The drivetrain's constants. The coefficients of the nominal balance follow them.
 PERIOD, WINDOW, STILL_SPEED, TOP_SPEED, ROLLING, HARD, COUPLED, NOMINAL = range(8)
 TERMS = 10  # direction, velocity, acceleration, and seven for turns
-SIDE, FORWARD, CURRENT_SIGN, COMMAND_GAIN = range(4)
+SIDE, FORWARD, CURRENT_SIGN, COMMAND_GAIN, GRIP = range(5)
 
 _SPIKE = 3.0  # × the still speed: smaller steps are an encoder's counts
 _TURNING = 0.1  # the sides' difference in speed over their sum
-_NO_CURRENT = 0.25  # × the rolling current
+_NO_CURRENT, _OUTVOTED = 0.25, 0.7  # × the rolling current
 _BRISK, _URGENT = 0.1, 0.3  # × the top speed
 _SPEED, _SAMPLED_SPEED, _RESIDUAL, _MOTION = COLUMNS, COLUMNS + 1, COLUMNS + 2, COLUMNS + 3
 
@@ -101,14 +101,22 @@ def _residuals(now: Floats, mounts: Floats, side: float, ordered: Floats) -> int
 
 
 @step
-def _shared_load(now: Floats, mounts: Floats, ordered: Floats) -> float:
+def _shared_load(now: Floats, mounts: Floats, rolling: float, ordered: Floats) -> float:
     """The median residual. Zero breaks a tie, so that half of the wheels share nothing."""
     count = _residuals(now, mounts, math.nan, ordered)
     if count < 2:
         return 0.0
+    heading = 0.0
+    for w in range(len(now)):
+        heading += now[w, DIRECTION] if math.isfinite(now[w, _RESIDUAL]) else 0.0
+    way = math.copysign(1.0, heading)
+    easy = way * max(way * ordered[1 if way > 0 else count - 2], 0.0)
+    straight = count > 4 and abs(heading) == count
     if count % 2 == 0:
         count = _insert(ordered, count, 0.0)
-    return ordered[count // 2]
+    # Where two wheels roll far more easily than the rest, the ground is not to blame.
+    median = ordered[count // 2]
+    return easy if straight and way * (median - easy) > _OUTVOTED * rolling else median
 
 
 @step
@@ -128,7 +136,7 @@ def _side_load(
 
 
 @step
-def _motion(wheel: Floats, peers: float, constants: Floats) -> int:
+def _motion(wheel: Floats, peers: float, grip: float, constants: Floats) -> int:
     """Also sets the direction in which the wheel turns, or is being driven."""
     still, top, velocity = constants[STILL_SPEED], constants[TOP_SPEED], wheel[_SAMPLED_SPEED]
     wheel[DIRECTION] = 0.0
@@ -138,7 +146,7 @@ def _motion(wheel: Floats, peers: float, constants: Floats) -> int:
         wheel[DIRECTION] = math.copysign(1.0, velocity)
         return MOVING
     current, asked = abs(wheel[CURRENT]), abs(wheel[COMMAND])
-    if current > constants[HARD]:
+    if current > constants[HARD] + grip:
         wheel[DIRECTION] = math.copysign(1.0, wheel[CURRENT])
         return DRIVEN
     if max(abs(peers), asked) < 2 * still:
@@ -220,7 +228,7 @@ def fill_tables(
             wheel, side = view(now, (w,), (_MOTION + 1,)), mounts[w, SIDE]
             peers = left if side > 0 else right
             peers = peers if constants[COUPLED] and side and math.isfinite(peers) else 0.0
-            wheel[_MOTION] = motion = _motion(wheel, peers, constants)
+            wheel[_MOTION] = motion = _motion(wheel, peers, mounts[w, GRIP], constants)
             lead_rate = side * (left_rate - right_rate)
             _fill_terms(terms[w], wheel, side * lead, lead_rate, pace, constants)
             expected = wheel[TURNING] = 0.0
@@ -235,7 +243,7 @@ def fill_tables(
             if not rolling and motion != STILL and motion != DRIVEN:
                 wheel[CURRENT] = math.nan
 
-        shared, hauling = _shared_load(now, mounts, ordered), False
+        shared, hauling = _shared_load(now, mounts, constants[ROLLING], ordered), False
         for w in range(count):
             hauling |= now[w, _MOTION] == DRIVEN
         for out in range(len(wheels)):

@@ -31,6 +31,8 @@ _LEAST_ROLLING_ROWS = 10
 _ALIKE = 0.25  # wheels whose load is this near the median wheel's define nominal
 _SLOW_ROWS, _SLOW_SHARE = 15, 0.8
 _SHARED_VARIANCE = 2.0  # of the load that all wheels feel, over that of a wheel's own
+_STICTION = 1.5  # breakaway over sliding friction, at most
+_COMMON = 0.3  # of the rolling time
 _MAD = 1.4826
 
 
@@ -110,16 +112,17 @@ def _with_mountings(
     forward = _signs(np.linalg.eigh(direction @ direction.T)[1][:, -1])
     forward *= forward[0]
     sides, coupled = _sides(forward[:, None] * velocity, named_sides, drivetrain.still_speed)
-    mountings = []
-    for w in range(len(tables)):
-        known = np.isfinite(current[w]) & (direction[w] != 0)
-        asked = known & (command[w] != 0)
+    known = np.isfinite(current) & (direction != 0)
+    signed = any(_changes_sign(each[rolls]) for each, rolls in zip(current, known, strict=True))
+    # Driving draws power on the whole, which tells the current's sign.
+    power = np.where(known, np.sign(current) * direction, 0.0).sum(axis=1)
+    mountings = {}
+    for w, name in enumerate(drivetrain.wheels):
+        asked = known[w] & (command[w] != 0)
         gain = np.median(velocity[w, asked] / command[w, asked]) if asked.any() else 1.0
-        sign: Any = _current_sign(current[w, known], direction[w, known])
-        mountings.append(Mounting(int(sides[w]), int(forward[w]), sign, float(gain)))  # type: ignore[arg-type]
-    return replace(
-        drivetrain, wheels=dict(zip(drivetrain.wheels, mountings, strict=True)), coupled=coupled
-    )
+        signs: Any = (int(sides[w]), int(forward[w]), int(signed * _signs(power)[w]))
+        mountings[name] = Mounting(*signs, command_gain=float(gain))  # type: ignore[misc]
+    return replace(drivetrain, wheels=mountings, coupled=coupled)
 
 
 def _signs(values: Floats) -> Floats:
@@ -146,14 +149,10 @@ def _sides(velocity: Floats, named: list[str | None], still: float) -> tuple[Flo
     return sides, bool(agreement and np.quantile(agreement, 0.75, method="higher") > 0.8)
 
 
-def _current_sign(current: Floats, direction: Floats) -> int:
-    """The sign that makes driving draw power; 0 unless the current is seen to change sign."""
-    if not len(current):
-        return 0
-    low, high = np.quantile(current, [0.02, 0.98])
-    if min(-low, high) <= 0.2 * np.median(np.abs(current)):
-        return 0
-    return 1 if np.mean(np.sign(current) * direction) >= 0 else -1
+def _changes_sign(current: Floats) -> bool:
+    """If it is never seen to, only its magnitude is used, which suits either kind of sensor."""
+    low, high = np.quantile(current, [0.02, 0.98]) if len(current) else (0.0, 0.0)
+    return min(-low, high) > 0 and min(-low, high) > 0.2 * np.median(np.abs(current))
 
 
 def _with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
@@ -171,7 +170,12 @@ def _with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
         _apart(rows.terms, used), _apart(current[..., None], used)[:, 0]
     ).tolist()
     speed = np.median(np.abs(rows.tables[..., VELOCITY][used]))
-    usual = max(friction + viscous * speed, 0.3 * np.median(np.abs(current[used])))
+    # Where the balance explains little, the current's scatter is the only scale that it has.
+    errors = current - rows.terms @ [friction, viscous, inertia, *turning]
+    if len(current) < 3:
+        friction += _lowest_level((errors * rows.tables[..., DIRECTION])[rolling])
+    scatter = np.ma.median(np.ma.masked_array(errors, ~rolling).std(axis=1))
+    usual = max(friction + viscous * speed, 0.3 * np.median(np.abs(current[used])), 0.6 * scatter)
     return replace(
         drivetrain,
         friction=friction,
@@ -180,6 +184,15 @@ def _with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
         turning=tuple(turning),
         rolling_current=float(usual or np.abs(current[used]).mean() or 1.0),
     )
+
+
+def _lowest_level(excess: Floats) -> float:
+    """With no wheels to outvote a fault, nominal is the lowest load that is common."""
+    level = np.quantile(excess, _COMMON)
+    for _ in range(10):
+        distance = np.abs(excess - level)
+        level = np.median(excess[distance <= 3 * np.quantile(distance, _COMMON)])
+    return float(level)
 
 
 def _apart(values: Floats, used: Bools) -> Floats:
@@ -233,7 +246,18 @@ def _with_levels(drivetrain: Drivetrain, signals: WheelSignals, rows: Ints) -> D
     ]
     roughness = float(np.median(wander))
     slope = np.quantile(ground, 0.98) + 2 * roughness * usual
-    return replace(drivetrain, hard_current=float(2.5 * usual + slope), roughness=roughness)
+    added = [
+        np.quantile(load[k], 0.98) - 1.5 if k.any() else 0
+        for load, k in zip(found.loads[..., 0], rolling, strict=True)
+    ]
+    wheels = {
+        name: replace(mounting, grip=float(_STICTION * usual * max(excess, 0.0)))
+        for (name, mounting), excess in zip(drivetrain.wheels.items(), added, strict=True)
+    }
+    hard = float(
+        max(2.5 * usual + slope, np.quantile(np.abs(found.tables[..., CURRENT][rolling]), 0.9))
+    )
+    return replace(drivetrain, wheels=wheels, hard_current=hard, roughness=roughness)
 
 
 def _spread_of_means(values: Floats, width: int) -> float:

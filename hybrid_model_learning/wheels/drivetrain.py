@@ -39,6 +39,7 @@ class Mounting:
     forward: Literal[-1, 1] = 1  # the sign of its velocity as the rover goes forward
     current_sign: Literal[-1, 0, 1] = 1  # 0 where only the current's magnitude is used
     command_gain: float = 1.0  # velocity per unit of command
+    grip: float = 0.0  # the current that its own added friction can hold, beyond `hard_current`
 
 
 @dataclass(frozen=True)

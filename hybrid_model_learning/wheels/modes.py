@@ -26,7 +26,7 @@ from hybrid_model_learning.wheels.motion import wheel_series
 from hybrid_model_learning.wheels.templates import TEMPLATES, at_rate, fit_near, template_model
 from hybrid_model_learning.wheels.verdicts import judge, regime_use
 
-_NOVEL_MISFIT, _NOVEL_OVER_USUAL, _NOVEL_TIME = 7.0, 25.0, 0.25
+_NOVEL_MISFIT, _NOVEL_OVER_USUAL, _NOVEL_TIME = 5.5, 25.0, 0.25
 _ROUNDS = 4
 _DIRECTION_GUARD = Guard("velocity", 0.0)
 _GUARD_DEVIANCE = 9.0  # by chance, 3 times in 1,000
@@ -75,7 +75,7 @@ def learn_wheel(
         beliefs = smooth_modes(fit.model, data)
         use = regime_use(fit.model, beliefs, data, wheel.load, drivetrain, period)
         was = [kinds[mode] for mode in model.regime_modes]
-        verdicts = judge(was, use, kept, drivetrain.roughness, most_modes)
+        verdicts = judge(was, use, kept, most_modes)
         names = [
             mode if keep else verdict and _name_of(verdict, kinds)
             for mode, keep, verdict in zip(model.regime_modes, kept, verdicts, strict=True)

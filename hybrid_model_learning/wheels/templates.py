@@ -27,7 +27,7 @@ TEMPLATES = (
 )
 _TAIL_DOF = 4.0
 # × the rolling current. Small deviations last for seconds, and would else add up to a fault.
-_LEAST_NOISE = 0.15
+_LEAST_NOISE = 0.18
 _PRIOR_SAMPLES, _SHAPE_WEIGHT = 3.0, 5.0
 _USUAL_DWELL, _FAULT_DWELL, _TIME_BETWEEN_FAULTS = 10.0, 3.0, 100.0  # seconds
 
@@ -92,7 +92,9 @@ def frozen_entries(model: Automaton, kinds: Mapping[str, str]) -> Frozen:
 
 
 def noise_floor(drivetrain: Drivetrain) -> Floats:
-    return np.array([(_LEAST_NOISE * drivetrain.rolling_current) ** 2])
+    return np.array(
+        [(max(_LEAST_NOISE, drivetrain.roughness / 2) * drivetrain.rolling_current) ** 2]
+    )
 
 
 def fit_near(

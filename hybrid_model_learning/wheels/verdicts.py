@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Floats
+from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.inference.passes import Posterior
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.series import Series
@@ -13,21 +13,25 @@ from hybrid_model_learning.wheels.balance import ACCELERATION, DIRECTION, SHARED
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, ROLLING_KINDS
 
-HIGH_RATIO, LOW_RATIO = 1.45, 0.7  # loads between these are nominal
-_LEAST_SEPARATION = 4.0  # × the roughness, from nominal to a fault
+HIGH_RATIO, LOW_RATIO = 1.42, 0.67  # loads between these are nominal
+_LEAST_RATIO = -0.5  # a lifted wheel has no load; far less is no wheel's behaviour
+# × the roughness. Fewer than three wheels cannot outvote a slope or a turn.
+_SEPARATION, _SEPARATION_UNAIDED = 4.0, 6.5
+_ABRUPT = 8.0  # × the median step in the load
+_LEAST_EDGES = 4
+_CLEARER = 0.7  # a regime is judged at this quantile, as some of its samples are doubtful
 _LASTING = 0.5  # seconds: shorter stretches are bumps
 _LONG = 3.0  # seconds: such a stretch lasts, even where its current says nothing
-_CREEP = 0.07  # × the top speed
 _LEAST_TIME = 0.8  # seconds in lasting stretches that make a mode
+_CREEP = 0.07  # × the top speed
 _LEAST_REFINEMENT = 0.05  # of the rolling time, for a second nominal regime
 
 
 class RegimeUse(NamedTuple):
     seconds: float
-    lasting_seconds: float
-    ratio: float  # its load over nominal in usual driving, by its model
-    seen_ratio: float  # the median where it was seen, which may have been on a slope
-    departure: float  # the median distance of that ratio from one, discounted where in doubt
+    lasts: bool
+    load_kind: str  # by its model in usual driving, if the load where it was seen agrees
+    distinct: bool  # far from nominal for this ground, or entered and left in steps
 
 
 def regime_use(
@@ -38,65 +42,80 @@ def regime_use(
     drivetrain: Drivetrain,
     period: float,
 ) -> list[RegimeUse]:
-    """Stretches are those of the mode, so that its regimes may take turns within one."""
     likeliest, modes = beliefs.regime_probabilities.argmax(axis=1), beliefs.modes
+    lasting, rolling = _lasting(modes, data, period), np.isfinite(load)
+    departures = (load - 1) / _doubt(data.table, drivetrain)
+    steps = _steps(departures)
+    edges = np.flatnonzero((np.diff(modes, prepend=modes[0]) != 0) & np.isfinite(steps))
+    usual_step = np.median(np.abs(steps[np.isfinite(steps)])) if len(edges) else np.inf
+    aided = len(drivetrain.wheels) > 2
+    separation = drivetrain.roughness * (_SEPARATION if aided else _SEPARATION_UNAIDED)
+    found = []
+    for regime, ratio in enumerate(_usual_ratios(model, data.table[rolling], drivetrain)):
+        here, way = likeliest == regime, np.sign(ratio - 1)
+        seen = way * departures[here & rolling]
+        agrees = len(seen) > 0 and np.median(seen) > 0
+        agrees = agrees and (ratio >= HIGH_RATIO or _LEAST_RATIO < ratio <= LOW_RATIO)
+        kind = "nominal" if not agrees else "high_load" if way > 0 else "low_load"
+        least = HIGH_RATIO - 1 if way > 0 else 1 - LOW_RATIO
+        jumps = way * np.append(steps[edges[here[edges]]], -steps[edges[here[edges - 1]]])
+        distinct = agrees and (
+            np.quantile(seen, _CLEARER) >= max(least, separation)
+            or (len(jumps) >= _LEAST_EDGES and np.median(jumps) >= max(least, _ABRUPT * usual_step))
+        )
+        lasts = period * lasting[here].sum() >= max(_LEAST_TIME, period * here.sum() / 2)
+        found.append(RegimeUse(period * here.sum(), lasts, kind, bool(distinct)))
+    return found
+
+
+def _lasting(modes: Ints, data: Series, period: float) -> Bools:
+    """The rows in lasting stretches of one mode, within which its regimes may take turns."""
     stretch, measured = np.cumsum(data.fresh | (np.diff(modes, prepend=-1) != 0)), data.measured
     rows_each = len(data) / max(measured.sum(), 1)  # A slow current speaks for several rows.
     lasting = np.bincount(stretch, measured) >= max(_LASTING / (period * rows_each), 3)
-    lasting = (lasting | (np.bincount(stretch) * period >= _LONG))[stretch]
-    rolling = np.isfinite(load)
-    speed = np.median(np.abs(data.table[rolling, VELOCITY])) if rolling.any() else 0.0
+    return (lasting | (np.bincount(stretch) * period >= _LONG))[stretch]
+
+
+def _usual_ratios(model: Automaton, rolling: Floats, drivetrain: Drivetrain) -> Floats:
+    """Each regime's load over nominal, straight on level ground at the wheel's median speed."""
+    speed = np.median(np.abs(rolling[:, VELOCITY])) if len(rolling) else 0.0
     excess = model.D[:, 0, DIRECTION] - drivetrain.friction
     excess += speed * (model.D[:, 0, VELOCITY] - drivetrain.viscous)
-    departures = np.abs(load - 1) / _doubt(data.table, drivetrain)
-    found = []
-    for regime, ratio in enumerate(1 + excess / drivetrain.rolling_current):
-        here = likeliest == regime
-        seen = [
-            np.median(x[here & rolling]) if rolling[here].any() else np.nan
-            for x in (load, departures)
-        ]
-        found.append(RegimeUse(period * here.sum(), period * lasting[here].sum(), ratio, *seen))
-    return found
+    return 1 + excess / drivetrain.rolling_current
 
 
 def _doubt(table: Floats, drivetrain: Drivetrain) -> Floats:
     """Wheels differ by a factor, so they differ more under a large load. So does stiction."""
     others = table[:, TURNING], table[:, SHARED], drivetrain.inertia * table[:, ACCELERATION]
     creeping = np.abs(table[:, VELOCITY]) < _CREEP * drivetrain.top_speed
-    return np.hypot(1, 0.7 * np.abs(others).sum(axis=0) / drivetrain.rolling_current) + creeping
+    return np.hypot(1, np.abs(others).sum(axis=0) / drivetrain.rolling_current) + creeping
 
 
-def _load_kind(regime: RegimeUse) -> str:
-    if regime.ratio >= HIGH_RATIO and regime.seen_ratio > 1:
-        return "high_load"
-    return "low_load" if regime.ratio <= LOW_RATIO and regime.seen_ratio < 1 else "nominal"
+def _steps(load: Floats) -> Floats:
+    """The change across the start of each row, leaving out the two rows that blur it."""
+    padded = np.pad(load, (3, 2), constant_values=np.nan)
+    pairs = (padded[1:] + padded[:-1]) / 2
+    return pairs[4:] - pairs[:-4]
 
 
 def judge(
-    kinds: Sequence[str],
-    use: Sequence[RegimeUse],
-    kept: Sequence[bool],
-    roughness: float,
-    most_modes: int | None,
+    kinds: Sequence[str], use: Sequence[RegimeUse], kept: Sequence[bool], most_modes: int | None
 ) -> list[str | None]:
     """Each regime's kind, or None to drop it. A stall that was never seen stays, as unknown."""
     rolling = sum(r.seconds for r, kind in zip(use, kinds, strict=True) if kind in ROLLING_KINDS)
     verdicts: list[str | None] = []
     for regime, kind, keep in zip(use, kinds, kept, strict=True):
-        lasts = regime.lasting_seconds >= max(_LEAST_TIME, regime.seconds / 2)
-        distinct = regime.departure >= max(_LEAST_SEPARATION * roughness, 1 - LOW_RATIO)
         if keep or kind == "idle":
             verdicts.append(kind)
         elif kind == "stalled":
-            verdicts.append(kind if lasts else UNKNOWN)
-        elif lasts and distinct and _load_kind(regime) != "nominal":
-            verdicts.append(_load_kind(regime))
+            verdicts.append(kind if regime.lasts else UNKNOWN)
+        elif regime.lasts and regime.distinct:
+            verdicts.append(regime.load_kind)
         elif kind == "nominal" and "nominal" not in verdicts:
             verdicts.append("nominal")
         else:
             usual = regime.seconds > _LEAST_REFINEMENT * rolling
-            verdicts.append("nominal" if usual and _load_kind(regime) == "nominal" else None)
+            verdicts.append("nominal" if usual and regime.load_kind == "nominal" else None)
     return verdicts if most_modes is None else _at_most(most_modes, verdicts, use)
 
 
