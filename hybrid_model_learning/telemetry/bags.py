@@ -17,7 +17,8 @@ from hybrid_model_learning.telemetry.bag_files import (
     storage_files,
     unpack_file,
 )
-from hybrid_model_learning.telemetry.base_log import Log, Samples, joined
+from hybrid_model_learning.telemetry.base_log import Log, Samples
+from hybrid_model_learning.telemetry.columns import Columns
 from hybrid_model_learning.telemetry.definitions import MessageTypes
 from hybrid_model_learning.telemetry.extraction import Extractor
 from hybrid_model_learning.telemetry.layouts import Slot, Slots, numbers_in
@@ -100,18 +101,16 @@ class Bag(Log):
             path = self._parsed(signal)
             wanted[absolute(path.topic)][signal] = path
         extractors = {topic: self._extractor(topic) for topic in wanted}
-        parts: dict[str, list[list[Any]]] = {
-            topic: [[np.empty((0, len(paths)))], [np.empty(0)], [np.empty(0)], [np.empty(0, int)]]
-            for topic, paths in wanted.items()
-        }
+        parts = {}
+        for topic, paths in wanted.items():
+            like = np.empty((0, len(paths))), np.empty(0), np.empty(0), np.empty(0, np.int64)
+            parts[topic] = Columns(like, self._topics[topic].messages)
         for batch in self._batches(wanted):
             topic = absolute(batch.topic)
             steps = [path.steps for path in wanted[topic].values()]
             stamps, values = extractors[topic].numbers(batch, steps)
-            columns = values, stamps, seconds(batch.received), batch.places
-            for part, column in zip(parts[topic], columns, strict=True):
-                part.append(column)
-        found = [Samples(tuple(wanted[topic]), *map(joined, parts[topic])) for topic in wanted]
+            parts[topic].add((values, stamps, seconds(batch.received), batch.places))
+        found = [Samples(tuple(wanted[topic]), *parts[topic].finish()) for topic in wanted]
         for (topic, paths), samples in zip(wanted.items(), found, strict=True):
             self._check(topic, paths, samples, extractors[topic].undecodable)
         return found

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.telemetry.columns import Columns
 from hybrid_model_learning.telemetry.pace import stamps_advance, typical_interval
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.telemetry.storage import Topic
@@ -68,7 +70,7 @@ class Log(ABC):
         `held` names the commands, which keep their last value. `start` and `end` are seconds on
         the log's own clock, or from the log's start if they lie before that clock's first time.
         """
-        from hybrid_model_learning.telemetry.alignment import Aligner, Rows
+        from hybrid_model_learning.telemetry.alignment import Aligner
 
         signals = tuple(signals)
         if not signals:
@@ -78,22 +80,22 @@ class Log(ABC):
         sources = self.samples(list(dict.fromkeys(signals)))
         period = _fastest(sources, held) if period is None else period
         aligner = Aligner(signals, period, held)
-        blocks = [aligner.push(messages).table for messages in _in_order(sources, signals)]
-        blocks.append(aligner.flush().table)
+        fields = attrgetter("time", "values", "received", "arrived", "first")
+        rows = Columns(fields(aligner.flush()), max(len(source.places) for source in sources))
+        for messages in _in_order(sources, signals):
+            rows.add(fields(aligner.push(messages)))
+        rows.add(fields(aligner.flush()))
         del sources
 
-        kept = self._between(np.concatenate([Rows(block).time for block in blocks]), start, end)
-        pieces = np.split(kept, np.cumsum([len(block) for block in blocks])[:-1])
+        time, *rest = rows.finish()
+        kept = self._between(time, start, end)
         follows = np.diff(np.flatnonzero(kept), prepend=-2) == 1
-        time, received, arrived, first = (
-            np.concatenate([getattr(Rows(block), field) for block in blocks])[kept]
-            for field in ("time", "received", "arrived", "first")
+        time, values, received, arrived, first = (
+            a if kept.all() else a[kept] for a in (time, *rest)
         )
-        for i, piece in enumerate(pieces):
-            blocks[i] = Rows(blocks[i]).values[slice(None) if piece.all() else piece]
         return Recording(
             signals=signals,
-            values=joined(blocks),
+            values=values,
             period=period,
             time=time,
             arrived=arrived,
@@ -121,17 +123,6 @@ class Log(ABC):
                 f" {last - first:.1f} s, from {first:.3f} to {last:.3f}"
             )
         return kept
-
-
-def joined(blocks: list[Any]) -> Any:
-    """Concatenates, emptying the list as it goes so that the data is never held twice."""
-    whole = np.empty((sum(map(len, blocks)), *blocks[0].shape[1:]), blocks[0].dtype)
-    stop = len(whole)
-    while blocks:
-        block = blocks.pop()
-        whole[stop - len(block) : stop] = block
-        stop -= len(block)
-    return whole
 
 
 def _fastest(sources: Sequence[Samples], held: Collection[str]) -> float:

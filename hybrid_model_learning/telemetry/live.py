@@ -73,7 +73,8 @@ class LiveSignals:
         """Takes a message object or its CDR bytes, and its receive time in nanoseconds.
 
         Returns the rows that are now finished: usually one for a message of the fastest topic.
-        After a loss, rows wait for up to 0.1 s (three rows at least) and then come together.
+        After a loss, rows wait for up to 0.1 s (three rows at least) and then come together; for
+        a steady topic that lags the others or has just stopped, they wait up to a third of a gap.
         """
         reader = self._readers[topic]
         try:
