@@ -7,11 +7,29 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
-from hybrid_model_learning.learning.em import fit_em
-from hybrid_model_learning.learning.units import in_units, standard_guard, unit_of
-from hybrid_model_learning.model.automaton import Automaton, automaton
-from hybrid_model_learning.model.features import Feature, feature_series
-from hybrid_model_learning.model.guards import Guard
+from hybrid_model_learning.errors import InputError, not_found
+from hybrid_model_learning.learning.effort import effort_of
+from hybrid_model_learning.learning.em import Fit, noise_floors
+from hybrid_model_learning.learning.evidence import usage
+from hybrid_model_learning.learning.finish import Climber
+from hybrid_model_learning.learning.guard_search import guard_sentences, with_learned_guards
+from hybrid_model_learning.learning.problem import Problem
+from hybrid_model_learning.learning.structure import SEARCH_SHARD, find_structure
+from hybrid_model_learning.learning.units import (
+    Unit,
+    guard_in_units,
+    in_units,
+    standard_guard,
+    unit_of,
+)
+from hybrid_model_learning.model.automaton import Automaton, check_sizes, normalised
+from hybrid_model_learning.model.features import Feature
+from hybrid_model_learning.model.guards import Guard, regions
+from hybrid_model_learning.model.series import series
+
+__all__ = ["SystemFit", "guard_sentences", "learn_system"]
+
+_SHARD, _ITERATIONS, _TOLERANCE = 50_000, 100, 1e-4
 
 
 class SystemFit(NamedTuple):
@@ -36,27 +54,85 @@ def learn_system(
     time_budget: float | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> SystemFit:
-    """A switching regression on the signals' last values."""
-    units = {name: unit_of(signals[name]) for name in outputs + inputs}
-    standard = {name: unit.standard(signals[name]) for name, unit in units.items()}
-    features = {name: Feature(name) for name in inputs}
-    features |= {f"{name}[-1]": Feature(name, 1) for name in units}
-    data = feature_series(standard, outputs, features, bounds)
-    random = np.random.default_rng(seed)
-    start = automaton(
-        D=random.normal(0, 0.1, (modes or 2, len(outputs), len(features))),
-        R=np.eye(len(outputs)),
-        outputs=outputs,
-        inputs=tuple(features),
-        guards=[standard_guard(guard, units) for guard in guards or ()],
-        tail_dof=10,
+    """Finds the delays, modes, states and guards; None leaves one to the search.
+
+    The model is in the signals' units, and its data are `feature_series(signals, outputs,
+    features, bounds)`. A seed gives one result on any number of cores. With `time_budget`, in
+    seconds, the search stops about then with the best model so far.
+    """
+    check_sizes(regimes=1 if modes is None else modes, states=states or 0)
+    problem, units = _standardised(signals, bounds, outputs, inputs)
+    regions(guards or ())
+    for guard in guards or ():
+        if guard.signal not in units:
+            raise not_found("output or input for a guard named", guard.signal, units)
+
+    with effort_of(seed, time_budget, progress) as effort:
+        model, features, searched = find_structure(problem, modes, states, effort)
+        if guards is None:
+            effort.say("looking for guards")
+            climber = Climber(searched.series(features), problem.floors, SEARCH_SHARD, effort)
+            varying = {name: searched.signals[name] for name in units if searched.varies(name)}
+            model = with_learned_guards(model, climber, varying, effort)
+            guards = [guard_in_units(guard, units) for guard in model.guards]
+        else:
+            model = model.with_guards(guards)
+        model = replace(model, guards=tuple(standard_guard(guard, units) for guard in guards))
+
+        effort.say(f"finishing on all {len(problem)} samples")
+        climber = Climber(problem.series(features), problem.floors, _SHARD, effort)
+        fit = climber.fit(climber.with_tails_if_needed(model), _ITERATIONS, _TOLERANCE)
+        out_of_time = effort.spent()
+
+    model, unseen = _in_order_of_use(fit)
+    measured = np.isfinite(climber.data.outputs).mean(axis=0)
+    jacobian = float(measured @ np.log([units[name].scale for name in outputs]))
+    trace = tuple(value - jacobian for value in fit.trace)
+    return SystemFit(
+        replace(in_units(model, features, units), guards=tuple(guards)),
+        features,
+        trace[-1],
+        trace,
+        "time_budget" if out_of_time else fit.stop_reason,
+        (*effort.runners_up, *(f"{mode} is unseen: no sample needs it" for mode in unseen)),
     )
-    fit = fit_em(start, data)
-    model = replace(in_units(fit.model, features, units), guards=tuple(guards or ()))
-    shift = float(np.isfinite(data.outputs).mean(axis=0) @ np.log([units[y][1] for y in outputs]))
-    trace = tuple(value - shift for value in fit.trace)
-    return SystemFit(model, features, trace[-1], trace, fit.stop_reason, ())
 
 
-def guard_sentences(model: Automaton) -> list[str]:
-    return [f"the modes switch at other rates when {guard}" for guard in model.guards]
+def _standardised(
+    signals: Mapping[str, Floats], bounds: Ints, outputs: tuple[str, ...], inputs: tuple[str, ...]
+) -> tuple[Problem, dict[str, Unit]]:
+    """Also the one check of the data."""
+    check_sizes(outputs=len(outputs), inputs=len(inputs))
+    standard, units = {}, {}
+    for name in (*outputs, *inputs):
+        if name not in signals:
+            raise not_found("signal", name, signals)
+        if name in units:
+            raise InputError(f"{name!r} is given more than once among the outputs and inputs")
+        values, expected = np.asarray(signals[name], dtype=float), (len(signals[outputs[0]]),)
+        if values.shape != expected:
+            raise InputError(f"signal {name!r} has shape {values.shape}; expected {expected}")
+        if name in inputs and not np.isfinite(values).any():
+            raise InputError(f"input {name!r} has no values")
+        units[name] = unit_of(values)
+        standard[name] = units[name].standard(np.where(np.isfinite(values), values, np.nan))
+    columns = np.column_stack(list(standard.values()))
+    data = series(columns[:, : len(outputs)], columns[:, len(outputs) :], bounds=bounds)
+    if not data.measured.any():
+        needs = " together with all the inputs" * bool(inputs)
+        raise InputError(f"no sample has a value of {' or '.join(outputs)}{needs}")
+    return Problem(standard, data.bounds, outputs, inputs, noise_floors(data)), units
+
+
+def _in_order_of_use(fit: Fit) -> tuple[Automaton, list[str]]:
+    """Names the modes, and lists the unseen ones."""
+    used, owners = usage(fit), fit.model.mode_of_regime
+    totals = fit.model.by_mode(used)
+    ranks = np.argsort(np.argsort(-totals, kind="stable"))
+    model = replace(
+        fit.model,
+        regime_modes=tuple(f"mode_{rank + 1}" for rank in ranks[owners]),
+        initial_probability=normalised(used + 1),
+    )
+    unseen = [f"mode_{rank + 1}" for rank in np.sort(ranks[totals < 1])]
+    return model.select(np.lexsort((-used, ranks[owners]))), unseen

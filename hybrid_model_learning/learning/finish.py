@@ -1,0 +1,52 @@
+"""EM on all cores, with heavy tails where the data have them."""
+
+import math
+from dataclasses import replace
+
+from hybrid_model_learning.arrays import Floats
+from hybrid_model_learning.inference.layout import pack
+from hybrid_model_learning.inference.passes import NO_LABELS, expected_moments, filter_modes
+from hybrid_model_learning.learning.constraints import Frozen
+from hybrid_model_learning.learning.effort import Effort
+from hybrid_model_learning.learning.em import Fit, climb
+from hybrid_model_learning.learning.problem import shards
+from hybrid_model_learning.model.automaton import Automaton
+from hybrid_model_learning.model.series import Series
+
+# Learned from a few sequences' first samples, these would mislead on any other log.
+_START: Frozen = {"initial_mean": True, "initial_covariance": True}
+_TRIAL_TAIL = 30.0
+
+
+class Climber:
+    """Cuts the data into shards of a fixed size, so that the sums are the same on any cores."""
+
+    def __init__(self, data: Series, floors: Floats, shard: int, effort: Effort) -> None:
+        self.data, self._floors, self._effort = data, floors, effort
+        self._shards = shards(data, shard)
+
+    def fit(
+        self, model: Automaton, iterations: int, tolerance: float, frozen: Frozen | None = None
+    ) -> Fit:
+        return climb(
+            model, self._e_step, len(self.data), self._floors, frozen={**_START, **(frozen or {})},
+            iterations=iterations, tolerance=tolerance, progress=self._effort.spent,
+        )  # fmt: skip
+
+    def moments(self, model: Automaton) -> Floats:
+        return self._e_step(pack(model))[1]
+
+    def with_tails_if_needed(self, model: Automaton) -> Automaton:
+        """EM learns the weight of tails that start heavy, but leaves Gaussian ones as they are."""
+        if math.isfinite(model.tail_dof):
+            return model
+        return max(model, replace(model, tail_dof=_TRIAL_TAIL), key=self._log_likelihood)
+
+    def _log_likelihood(self, model: Automaton) -> float:
+        posteriors = self._effort.map(lambda shard: filter_modes(model, shard), self._shards)
+        return sum(posterior.log_likelihood for posterior in posteriors)
+
+    def _e_step(self, flat: Floats) -> tuple[float, Floats]:
+        parts = self._effort.map(lambda data: expected_moments(flat, data, NO_LABELS), self._shards)
+        likelihoods, sums = zip(*parts, strict=True)
+        return sum(likelihoods), sum(sums[1:], sums[0])

@@ -1,0 +1,92 @@
+"""From a switching regression's modes to a model with states."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Bools, Ints
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.inference.passes import smooth_modes
+from hybrid_model_learning.learning.em import Fit
+from hybrid_model_learning.learning.evidence import schwarz_score, without_weakest
+from hybrid_model_learning.learning.finish import Climber
+from hybrid_model_learning.learning.grouping import echoes
+from hybrid_model_learning.learning.growth import HOPELESS_LOSS, Regression
+from hybrid_model_learning.learning.subspace import Subspace
+from hybrid_model_learning.model.automaton import Automaton, automaton
+from hybrid_model_learning.model.series import Series
+
+# Unasked, no larger model is tried: it would take long to compile and to run.
+MOST_STATES, MOST_OUTPUTS = 6, 6
+_HEAT_ITERATIONS, _ITERATIONS, TOLERANCE = 2, 100, 1e-4
+_CLEARLY_HEAVY_TAIL = 8.0
+
+
+def state_starts(
+    regression: Regression,
+    lagged: Series,
+    data: Series,
+    inputs: tuple[str, ...],
+    states: int | None,
+) -> list[Automaton]:
+    """A regime for each lasting one of the regression, which was fitted to `lagged`."""
+    model, p = regression.fit.model, data.outputs.shape[1]
+    if (~data.fresh).sum() <= 2 * ((states or 1) + len(inputs) + 1):
+        raise InputError(f"the log is too short to learn {states} states from; try fewer, or 0")
+    lasting = ~echoes(regression.fit, regression.order)
+    lasting |= ~np.isin(regression.groups, regression.groups[lasting])
+    labels = _lasting_labels(smooth_modes(model, lagged).regime_probabilities.argmax(1), lasting)
+    regimes, least = int(lasting.sum()), max(-(-(states or 1) // p), 2)
+    longest = max(regression.order + 1, -(-((states or MOST_STATES) + 1) // p))
+    for horizon in range(max(longest, least), least - 1, -1):
+        subspace = Subspace(data, labels, regimes, horizon)
+        if np.isin(labels, list(subspace.variates)).mean() > 0.9:
+            break
+    n = states or min(subspace.states(), MOST_STATES)
+    names = {
+        "regime_modes": np.array(model.regime_modes)[lasting].tolist(),
+        "states": _state_names(n, {*model.outputs, *inputs}),
+        "outputs": model.outputs,
+        "inputs": inputs,
+    }
+    tail = model.tail_dof if model.tail_dof < _CLEARLY_HEAVY_TAIL else np.inf
+    return [replace(automaton(**names, **arrays), tail_dof=tail) for arrays in subspace.starts(n)]
+
+
+def best_heat(starts: list[Automaton], climber: Climber) -> Fit:
+    fits = [climber.fit(start, _HEAT_ITERATIONS, TOLERANCE) for start in starts]
+    return max(fits, key=lambda fit: fit.log_likelihood)
+
+
+def converged(model: Automaton, climber: Climber, modes: int | None) -> Fit:
+    """Climbs, then drops each regime that only made up for the regression's lack of states."""
+    best, samples = climber.fit(model, _ITERATIONS, TOLERANCE), len(climber.data)
+    heavy = climber.with_tails_if_needed(best.model)
+    if heavy is not best.model:
+        best = climber.fit(heavy, _ITERATIONS, TOLERANCE)
+    while best.model.regimes > 1:
+        log_likelihood, start = without_weakest(best.model, climber.data)
+        hopeless = best.log_likelihood - log_likelihood / samples > HOPELESS_LOSS
+        if hopeless or len(start.modes) < (modes or 1):
+            break
+        trial = climber.fit(start, _ITERATIONS, TOLERANCE)
+        if schwarz_score(trial, samples) < schwarz_score(best, samples):
+            break
+        best = trial
+    return best
+
+
+def _lasting_labels(regimes: Ints, lasting: Bools) -> Ints:
+    """An echo follows a switch, so its samples belong to the lasting regime after it."""
+    kept = np.flatnonzero(lasting[regimes])
+    if not len(kept):
+        return np.zeros_like(regimes)
+    following = kept[np.minimum(kept.searchsorted(np.arange(len(regimes))), len(kept) - 1)]
+    return (np.cumsum(lasting) - 1)[regimes[following]]
+
+
+def _state_names(count: int, taken: set[str]) -> list[str]:
+    prefix = "x"
+    while taken & {f"{prefix}{k + 1}" for k in range(count)}:
+        prefix = "state_" + prefix
+    return [f"{prefix}{k + 1}" for k in range(count)]

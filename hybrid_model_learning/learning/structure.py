@@ -1,0 +1,141 @@
+"""Choosing the modes, and between a switching regression and a model with states."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_model_learning.inference.passes import filter_modes
+from hybrid_model_learning.learning.effort import Effort
+from hybrid_model_learning.learning.em import Fit
+from hybrid_model_learning.learning.evidence import schwarz_score
+from hybrid_model_learning.learning.finish import Climber
+from hybrid_model_learning.learning.grouping import group_regimes
+from hybrid_model_learning.learning.growth import Growth, Regression
+from hybrid_model_learning.learning.lags import find_lags, lowest_good_order
+from hybrid_model_learning.learning.problem import Problem
+from hybrid_model_learning.learning.state_search import (
+    MOST_OUTPUTS,
+    best_heat,
+    converged,
+    state_starts,
+)
+from hybrid_model_learning.model.automaton import Automaton
+from hybrid_model_learning.model.features import Feature
+from hybrid_model_learning.model.series import Series
+
+SEARCH_SAMPLES, SEARCH_SHARD = 20_000, 5000
+# In nats a sample. A tie goes to the regression, whose filter is exact and faster.
+_TIE, _HOPELESS_START, _MASKED_SAMPLE_COST = 0.005, 0.3, 1.0
+_MOST_MASKED_SHARE, _LEAST_SAMPLES = 0.05, 100
+
+
+class Structure(NamedTuple):
+    model: Automaton
+    features: dict[str, Feature]
+    searched: Problem  # the samples that it was chosen on
+
+
+def find_structure(
+    whole: Problem, modes: int | None, states: int | None, effort: Effort
+) -> Structure:
+    growth, regression = _find_modes(whole, modes, effort)
+    problem, lags = growth.problem, growth.lags
+    scores = growth.order_scores(regression, lags.most)
+    plain = problem.series(lags.features())
+
+    def score(fit: Fit, data: Series) -> float:
+        """Per sample of `plain`, since missing lags can mask some of a regression's samples."""
+        share = np.isfinite(data.outputs).sum() / np.isfinite(plain.outputs).sum()
+        mean = schwarz_score(fit, len(data)) / (share * plain.measured.sum())
+        return mean - _MASKED_SAMPLE_COST * (1 - share)
+
+    def regression_score() -> float:
+        return score(regression.fit, growth.data(regression.order)) + _TIE
+
+    with_states, state_score = None, -np.inf
+    if states or (states is None and _states_may_help(growth, lowest_good_order(scores), effort)):
+        lagged, named = growth.data(regression.order), _named(regression, modes)
+        starts = state_starts(named, lagged, plain, problem.inputs, states)
+        effort.say(f"fitting {len(starts[0].states)} states (a new size compiles first)")
+        climber = Climber(plain, problem.floors, SEARCH_SHARD, effort)
+        with_states = best_heat(starts, climber)
+        if states or score(with_states, plain) > regression_score() - _HOPELESS_START:
+            with_states = converged(with_states.model, climber, modes)
+        state_score = score(with_states, plain)
+
+    prospects = 2 * growth.prospects() + scores.max() - scores[regression.order]
+    if not states and regression_score() + prospects > state_score:
+        regression = growth.with_best_order(growth.grown(regression, refine=True), lags.most)
+    margin = state_score - regression_score() + _TIE
+    if with_states and (states or margin > _TIE):
+        chosen = Structure(with_states.model, lags.features(), problem)
+        if not states:
+            effort.runners_up.append(
+                f"no states, a regression on {regression.order} lags: {_worse(margin)}"
+            )
+    else:
+        features = lags.features(regression.order)
+        chosen = Structure(_named(regression, modes).fit.model, features, problem)
+        if with_states:
+            effort.runners_up.append(
+                f"{_count(len(with_states.model.states), 'state')}: {_worse(-margin)}"
+            )
+    if modes is None:
+        effort.runners_up[:0] = _other_mode_counts(chosen.model, growth)
+    return chosen
+
+
+def _find_modes(whole: Problem, modes: int | None, effort: Effort) -> tuple[Growth, Regression]:
+    problem = whole.part(SEARCH_SAMPLES).without_spikes()
+    growth = Growth(problem, find_lags(problem), modes, effort)
+    best = growth.grown(growth.one_regime(), refine=False)
+    if len(whole) > len(problem) and not effort.spent():
+        # A rare mode may lie wholly outside an even sample: add the stretches that fit worst.
+        data = whole.series(growth.lags.features(best.order))
+        problem = whole.part(SEARCH_SAMPLES, filter_modes(best.fit.model, data).misfit)
+        growth, losses = Growth(problem.without_spikes(), growth.lags, modes, effort), growth.losses
+        growth.losses = losses
+        best = growth.grown(growth.fitted(best.fit.model, best.order), refine=False)
+    return growth, best
+
+
+def _states_may_help(growth: Growth, order: int, effort: Effort) -> bool:
+    """They can stand in for long lags, and for lags that are often missing."""
+    problem, lags = growth.problem, growth.lags
+    if len(problem.outputs) > MOST_OUTPUTS or len(problem) < _LEAST_SAMPLES or effort.spent():
+        return False
+    left, measured = (problem.series(lags.features(k)).measured.sum() for k in (order, 0))
+    slow = [y for y in problem.outputs if y not in lags.lagged and problem.varies(y)]
+    if order > 1 or slow or left < (1 - _MOST_MASKED_SHARE) * measured:
+        return True
+    effort.runners_up.append(f"states: not tried, since {_count(order, 'lag')} did as well as more")
+    return False
+
+
+def _named(regression: Regression, modes: int | None) -> Regression:
+    groups = group_regimes(regression.fit, regression.order, modes)
+    model = replace(regression.fit.model, regime_modes=tuple(f"group {k}" for k in groups))
+    return regression._replace(fit=regression.fit._replace(model=model), groups=groups)
+
+
+def _other_mode_counts(model: Automaton, growth: Growth) -> list[str]:
+    count = len(model.modes)
+    if growth.effort.spent():
+        reason = "the time ran out"
+    elif model.regimes > count:
+        reason = "the further regimes differ too little or are too brief to be modes"
+    else:
+        reason = "no split of a mode paid for its parameters with parts that differ and last"
+    lines = [f"{count + 1} modes: {reason}"]
+    if count - 1 in growth.losses:
+        lines.insert(0, f"{_count(count - 1, 'mode')}: {_worse(growth.losses[count - 1])}")
+    return lines
+
+
+def _worse(margin: float) -> str:
+    return f"{margin:.3f} nats a sample worse" if margin > _TIE else "no better, and slower"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,186 @@
+"""Starting models with states, from a subspace fit to each regime's samples.
+
+A regime's state is the part of the recent past that predicts the near future (Larimore's canonical
+variates). Each regime finds it in a basis of its own; the samples around switches align the bases.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hybrid_model_learning.arrays import Bools, Floats, Ints
+from hybrid_model_learning.learning.problem import interpolated
+from hybrid_model_learning.model.automaton import normalised
+from hybrid_model_learning.model.series import Series
+
+_SAMPLES_PER_REGRESSOR = 4
+_LEAST_STATE_GAIN = 0.004  # nats a sample
+_LEAST_WHOLE_SHARE, _FALLBACK_WEIGHT = 0.05, 0.02
+_RIDGE = 1e-7
+
+
+class Variates(NamedTuple):
+    """One regime's canonical variates, strongest first."""
+
+    samples: int
+    correlations: Floats
+    from_past: Floats  # (past + 1, variates)
+    from_future: Floats  # (future + 1, variates)
+
+
+class Subspace:
+    """Row k of `past` holds the signals up to sample k, and of `future` those after it."""
+
+    def __init__(self, data: Series, labels: Ints, regimes: int, horizon: int) -> None:
+        count, self.regimes = len(data), regimes
+        self.labels, self.next_labels = labels, np.roll(labels, -1)
+        self.y = np.column_stack([interpolated(channel) for channel in data.outputs.T])
+        self.u = data.table[:, : data.input_count + 1]
+        y, u = _windows(self.y, horizon), _windows(data.inputs, horizon)
+        self.past = _with_ones(np.hstack([y[:count], u[:count]]))
+        self.future = _with_ones(np.hstack([y[horizon:], u[horizon:]]))
+        self.width = y.shape[1]
+        self.continues = np.append(~data.fresh[1:], False)
+
+        whole = np.isfinite(_windows(data.outputs, horizon).sum(axis=1))
+        if (whole[:count] & whole[horizon:]).mean() < _LEAST_WHOLE_SHARE:
+            whole[:] = True  # Interpolated values will have to do.
+        visits = np.cumsum(data.fresh | (np.diff(labels, prepend=-1) != 0))
+        spans = _windows(visits[:, None], horizon)
+        steady = (spans[:, 0] == spans[:, -1]) & whole
+        self.steady_past = steady[:count]
+        both = self.steady_past & steady[horizon:] & self.continues
+        self.switches = np.flatnonzero(both & (labels != self.next_labels))
+        rows = {m: both & (labels == m) & (self.next_labels == m) for m in range(regimes)}
+        least = _SAMPLES_PER_REGRESSOR * self.past.shape[1]
+        self.variates = {m: self._variates(own) for m, own in rows.items() if own.sum() >= least}
+
+    @cached_property
+    def _pooled(self) -> Variates:
+        return self._variates(self.continues)
+
+    def states(self) -> int:
+        """How many variates predict the future better than chance would."""
+        fits = list(self.variates.values()) or [self._pooled]
+        chance = (np.sqrt(self.past.shape[1]) + np.sqrt(self.width)) ** 2
+        gains = sum(-fit.samples / 2 * np.log1p(-(fit.correlations**2)) - chance for fit in fits)
+        return max(int(np.sum(gains > _LEAST_STATE_GAIN * sum(fit.samples for fit in fits))), 1)
+
+    def starts(self, n: int) -> list[dict[str, Any]]:
+        """Arrays for `automaton`: with one basis for all regimes, and with their own aligned."""
+        pooled, everywhere = self._pooled.from_past[:, :n], np.ones(len(self.y), dtype=bool)
+        shared = self._arrays([pooled] * self.regimes, [everywhere] * self.regimes)
+        if not self.variates or self.regimes == 1:
+            return [shared]
+        rows = [
+            self.steady_past & (self.labels == m) if m in self.variates else everywhere
+            for m in range(self.regimes)
+        ]
+        return [shared, self._arrays(self._aligned(n), rows)]
+
+    def _variates(self, rows: Bools) -> Variates:
+        past, future, width = self.past[rows], self.future[rows], self.width
+        ahead, inputs = future[:, :width], future[:, width:]
+        both = np.hstack([past[:, :-1], ahead])
+        spread = _spread(both - inputs @ _regress(inputs, both))
+        behind, beyond = _whitener(spread[:-width, :-width]), _whitener(spread[-width:, -width:])
+        cross = behind.T @ spread[:-width, -width:] @ beyond
+        U, correlations, V = np.linalg.svd(cross, full_matrices=False)
+        from_past = np.vstack([behind @ U, -past[:, :-1].mean(axis=0) @ behind @ U])
+        # The future's variates, less what its own inputs did to them.
+        driven = _regress(inputs, ahead @ beyond @ V.T - past @ from_past * correlations)
+        from_future = np.vstack([beyond @ V.T, -driven])
+        return Variates(len(past), np.minimum(correlations, 1 - 1e-9), from_past, from_future)
+
+    def _aligned(self, n: int) -> list[Floats]:
+        """Each regime's map from the past to a state, in the most used regime's basis.
+
+        At a switch, the old regime's past and the new regime's future describe the same state.
+        """
+        main, *waiting = sorted(self.variates, key=lambda m: -self.variates[m].samples)
+        changes: dict[int, Floats] = {main: np.eye(n + 1, n)}
+        sources, targets = self.labels[self.switches], self.next_labels[self.switches]
+        anywhere = np.arange(0, len(self.y), 1 + len(self.y) // 200)
+
+        def before(m: int, rows: Ints) -> Floats:
+            return _with_ones(self.past[rows] @ self.variates[m].from_past[:, :n])
+
+        def after(m: int, rows: Ints) -> Floats:
+            return _with_ones(self.future[rows] @ self.variates[m].from_future[:, :n])
+
+        for m in waiting:
+            # Where switches are too few, the same past should give about the same state.
+            own = [_FALLBACK_WEIGHT * before(m, anywhere)]
+            common = [_FALLBACK_WEIGHT * before(main, anywhere)[:, :n]]
+            for other, change in changes.items():
+                leaving = self.switches[(sources == m) & (targets == other)]
+                entering = self.switches[(sources == other) & (targets == m)]
+                own += [before(m, leaving), after(m, entering)]
+                common += [after(other, leaving) @ change, before(other, entering) @ change]
+            changes[m] = _procrustes(np.vstack(own), np.vstack(common))
+        maps = {m: self.variates[m].from_past[:, :n] @ change[:n] for m, change in changes.items()}
+        for m, change in changes.items():
+            maps[m][-1] += change[n]
+        return [maps.get(m, maps[main]) for m in range(self.regimes)]
+
+    def _arrays(self, maps: list[Floats], usable: list[Bools]) -> dict[str, Any]:
+        n, regimes = maps[0].shape[1], []
+        for m, (to_state, rows) in enumerate(zip(maps, usable, strict=True)):
+            k = 1 + np.flatnonzero(rows & self.continues & (self.next_labels == m))
+            if len(k) <= 2 * (n + self.u.shape[1]):
+                k = 1 + np.flatnonzero(self.continues)
+            state = self.past[k] @ to_state
+            regressors = np.hstack([self.past[k - 1] @ to_state, self.u[k]])
+            F = _regress(regressors, state)
+            predicted = np.hstack([regressors @ F, self.u[k]])
+            G = _regress(predicted, self.y[k], ridge=1e-4)
+            Q, S = _spread(state - predicted[:, :n]), _spread(self.y[k] - predicted @ G)
+            # The two noises share these innovations, and every state may move.
+            Q = Q / 2 + 0.05 * np.diag(Q.diagonal()) + 1e-6 * np.eye(n)
+            regimes.append({
+                "A": F[:n].T, "B": F[n:-1].T, "b": F[-1], "Q": Q,
+                "C": G[:n].T, "D": G[n:-1].T, "d": G[-1], "R": S / 2,
+                "initial_mean": state.mean(axis=0), "initial_covariance": np.eye(n) + _spread(state),
+            })  # fmt: skip
+        counts = np.full((self.regimes, self.regimes), 0.1)
+        np.add.at(counts, (self.labels[self.continues], self.next_labels[self.continues]), 1)
+        arrays = {name: np.array([each[name] for each in regimes]) for name in regimes[0]}
+        return arrays | {"transitions": normalised(counts)}
+
+
+def _windows(values: Floats | Ints, horizon: int) -> Floats:
+    """Row k holds samples k - horizon + 1 to k. There are `horizon` more rows than samples."""
+    padded = np.pad(values.astype(float), ((horizon - 1, horizon), (0, 0)))
+    windows = sliding_window_view(padded, horizon, axis=0)
+    return windows.reshape(len(windows), horizon * values.shape[1])
+
+
+def _with_ones(values: Floats) -> Floats:
+    return np.column_stack([values, np.ones(len(values))])
+
+
+def _spread(values: Floats) -> Floats:
+    return np.atleast_2d(np.cov(values.T, bias=True)) + _RIDGE * np.eye(values.shape[1])
+
+
+def _regress(regressors: Floats, targets: Floats, ridge: float = _RIDGE) -> Floats:
+    gram = regressors.T @ regressors + ridge * len(targets) * np.eye(regressors.shape[1])
+    return np.linalg.solve(gram, regressors.T @ targets)
+
+
+def _whitener(spread: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(spread)
+    return vectors / np.sqrt(np.maximum(values, 0) + _RIDGE)
+
+
+def _procrustes(own: Floats, common: Floats) -> Floats:
+    """The affine map from one noisy view of a state to another. Least squares would shrink it."""
+    ones = own[:, -1:]
+    centres = _regress(ones, own[:, :-1]), _regress(ones, common)
+    a, b = own[:, :-1] - ones @ centres[0], common - ones @ centres[1]
+    white_a, white_b = _whitener(a.T @ a), _whitener(b.T @ b)
+    U, _, V = np.linalg.svd(white_a.T @ a.T @ b @ white_b)
+    turn = white_a @ U @ V @ np.linalg.inv(white_b)
+    return np.vstack([turn, centres[1] - centres[0] @ turn])
