@@ -4,6 +4,7 @@ import argparse
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -76,16 +77,23 @@ CASES: dict[str, tuple[Callable[[int], Case], float]] = {
     "wheel, 50 Hz, white noise": (partial(wheel, 50, 1e-3), 1),
     "wheel, 50 Hz, noise correlated over 1 s": (partial(wheel, 50, 1.0), 1),
     "wheel, 10 Hz, noise correlated over 1 s": (partial(wheel, 10, 1.0), 1),
-    "thesis wheel, 2 states": (partial(driven, thesis_wheel(), THESIS_INPUT_DEVIATION), 0.3),
-    "2 modes, 4 states": (lambda seed: driven(hidden_system(seed, modes=2), 1, seed), 0.1),
+    "thesis wheel, 2 states": (partial(driven, thesis_wheel(), THESIS_INPUT_DEVIATION), 1 / 3),
+    "2 modes, 4 states": (lambda seed: driven(hidden_system(seed, modes=2), 1, seed), 1 / 6),
 }
+
+
+def nearby(truth: Automaton, seed: int) -> Automaton:
+    """From the truth itself, EM would leave the weakly known figures too close to it."""
+    random = np.random.default_rng([seed, 3])
+    Q, R = (each * 3 ** random.uniform(-1, 1) for each in (truth.Q, truth.R))
+    return replace(truth, A=truth.A + random.normal(0, 0.05, truth.A.shape[1:]), Q=Q, R=R)
 
 
 def measure(name: str, trials: int, first_seed: int) -> None:
     covered, asked, seconds = defaultdict(list), dict.fromkeys(KINDS, 0), []
     for seed in range(first_seed, first_seed + trials):
         truth, data, frozen = CASES[name][0](seed)
-        model = fit_em(truth, data, frozen=frozen).model
+        model = fit_em(nearby(truth, seed), data, frozen=frozen).model
         figures = physical_figures(truth)
         began = time.process_time()
         found = intervals(model, data, figures, frozen=frozen)
