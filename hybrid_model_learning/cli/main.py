@@ -21,6 +21,7 @@ COMMANDS = {
     "estimate": ("analysis", "find the modes in logs with a learned model"),
     "ask": ("ask", "ask the most valuable questions about a finished learn"),
     "unordered": ("unordered", "learn dynamics from snapshots that have no order"),
+    "doctor": ("doctor", "check the install, and compile the kernels"),
     "score": ("scoring", "pass or fail the modes found, against the true ones"),
 }
 
