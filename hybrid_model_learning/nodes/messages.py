@@ -10,11 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from builtin_interfaces.msg import Time
 
-from hybrid_model_learning.wheels.kinds import KINDS
+from hybrid_model_learning.errors import InputError
 
 Message = TypeVar("Message")
-
-KIND_NAMES = (*KINDS, "unknown")  # Indexed by the KIND_* constants of ModeEstimates.
 
 _TYPE_CODES = {
     "float": "f", "double": "d", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H",
@@ -41,6 +39,18 @@ def fill(message: Message, /, **fields: Any) -> Message:
         else:
             setattr(message, name, converters[name](value))
     return message
+
+
+def replying(serve: Callable[[Any], dict[str, Any]]) -> Callable[[Any, Any], Any]:
+    """A service's callback, from a function that returns the reply's fields or refuses."""
+
+    def callback(request: Any, response: Any) -> Any:
+        try:
+            return fill(response, success=True, **serve(request))
+        except (InputError, OSError) as error:
+            return fill(response, success=False, message=error)
+
+    return callback
 
 
 def view(message: Any, field: str) -> np.ndarray:

@@ -1,9 +1,7 @@
 """`rover_simulator`: publishes a simulated rover's wheels and their true modes, in real time."""
 
 import math
-import os
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,12 @@ from rclpy.duration import Duration
 from sensor_msgs.msg import JointState
 
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.files import staged, write_atomically
 from hybrid_model_learning.msg import TrueModes
+from hybrid_model_learning.nodes.kind_record import KindRecord
 from hybrid_model_learning.nodes.messages import fill, make
 from hybrid_model_learning.nodes.parameters import DeclaredParameters
 from hybrid_model_learning.nodes.runner import RunnableNode, nothing_to_save, run
-from hybrid_model_learning.nodes.simulated_run import SimulatedRun, TruthRecord
+from hybrid_model_learning.nodes.simulated_run import SimulatedRun
 from hybrid_model_learning.nodes.topics import advertise, subscribe
 from hybrid_model_learning.settings.base import checked
 from hybrid_model_learning.settings.nodes import ScheduledFault, SimulatorSettings
@@ -38,8 +36,7 @@ class RoverSimulatorNode(RunnableNode):
         parameters.frozen = True
         self._run = SimulatedRun(settings)
         self._interval = self._run.rover.period / settings.speed
-        self._truth_file = _new_file(settings.truth_file) if settings.truth_file else None
-        self._truth = TruthRecord(self._run.rover.names)
+        self._truth = KindRecord(settings.truth_file, "truth_file") if settings.truth_file else None
         self._twist, self._twist_expiry = (0.0, 0.0), 0.0
         self._epoch = 0  # The stamps' origin in ns; zero until the run begins.
         self._origin = 0.0  # The same instant on the steady clock, later if the run fell behind.
@@ -63,8 +60,8 @@ class RoverSimulatorNode(RunnableNode):
         self.get_logger().info(f"{len(names)} wheels at {self._run.rover.rate:g} Hz")
 
     def close(self) -> None:
-        if self._truth_file and self._run.samples:
-            write_atomically(self._truth_file, self._truth.as_labels())
+        if self._truth:
+            self._truth.write()
         if self.finished:  # The last samples must not die with the process.
             for publisher in (self._states_out, self._commands_out, self._modes_out):
                 publisher.wait_for_all_acked(Duration(seconds=2))
@@ -102,8 +99,8 @@ class RoverSimulatorNode(RunnableNode):
             self._commands_out.publish(self._command)
             self._states_out.publish(self._state)
             self._modes_out.publish(self._modes)
-            if self._truth_file:
-                self._truth.add(stamp, samples.modes[k])
+            if self._truth:
+                self._truth.add(stamp, samples.names, samples.modes[k].tolist())
 
     def _stamp(self, seconds: float) -> int:
         return self._epoch + round(float(seconds) * 1e6) * 1000
@@ -134,18 +131,6 @@ class RoverSimulatorNode(RunnableNode):
         # Midway between two samples, which the stamps' jitter never reaches.
         stamp = self._stamp(self._run.time + self._run.rover.period / 2)
         return fill(response, success=True, stamp=stamp)
-
-
-def _new_file(name: str) -> Path:
-    """Checked at the start, so that a long run does not end with nowhere to write."""
-    path = Path(name).expanduser()
-    if os.path.lexists(path):
-        raise InputError(f"parameter: truth_file: {path} already exists; choose a new name")
-    try:
-        with staged(path.parent):
-            return path
-    except OSError as error:
-        raise InputError(f"parameter: truth_file: {path}: {error.strerror}") from None
 
 
 def main() -> int:

@@ -3,17 +3,14 @@
 import math
 from dataclasses import replace
 
-from hybrid_model_learning.arrays import Ints
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.settings.nodes import ScheduledFault, SimulatorSettings
 from hybrid_model_learning.simulation.faults import Fault
 from hybrid_model_learning.simulation.rovers import rover_named
 from hybrid_model_learning.simulation.scenarios import plan_scenario
 from hybrid_model_learning.simulation.simulator import RoverRun, RoverSimulator
-from hybrid_model_learning.wheels.kinds import KINDS
 
 _USUAL_DURATION = 600.0  # s
-_MARGIN = 1000  # ns, so that a label holds its end samples however a reader rounds their stamps
 
 
 class SimulatedRun:
@@ -68,26 +65,3 @@ class SimulatedRun:
         if wheel and wheel not in self.rover.names:
             raise not_found("wheel", wheel, self.rover.names)
         return self.rover.names.index(wheel) if wheel else None
-
-
-class TruthRecord:
-    """Keeps a row for each stretch of one mode, so that a long run takes little memory."""
-
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self._stretches: dict[str, list[list[int]]] = {name: [] for name in names}
-
-    def add(self, stamp: int, kinds: Ints) -> None:
-        for stretches, kind in zip(self._stretches.values(), kinds.tolist(), strict=True):
-            if stretches and stretches[-1][2] == kind:
-                stretches[-1][1] = stamp
-            else:
-                stretches.append([stamp, stamp, kind])
-
-    def as_labels(self) -> str:
-        """The text of a labels file. The cells are our own names and numbers: none needs quotes."""
-        rows = [
-            f"{name},{(first - _MARGIN) / 1e9:.6f},{(last + _MARGIN) / 1e9:.6f},{KINDS[kind]}\n"
-            for name, stretches in self._stretches.items()
-            for first, last, kind in stretches
-        ]
-        return "".join(["subsystem,start,end,mode\n", *rows])

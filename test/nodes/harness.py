@@ -24,6 +24,16 @@ SHARE = INSTALL_SPACE / "share" / "hybrid_model_learning"
 PATIENCE = 90.0  # s: a first start compiles kernels, on a busy machine
 
 
+def cpu_seconds(pid):
+    """Of all its threads, to the nanosecond."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def megabytes(pid, field="VmRSS"):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
 class Process:
     """Leads a session of its own, by which its children are found after it has gone."""
 
@@ -99,8 +109,8 @@ class Process:
 class Ros:
     """A node of the test's own, in a domain and with a home folder of the test's own."""
 
-    def __init__(self, folder, domain):
-        self.folder, self.processes = folder, []
+    def __init__(self, folder, domain, quiet=False):
+        self.folder, self.processes, self._quiet = folder, [], quiet
         self.environment = os.environ | {
             "ROS_DOMAIN_ID": str(domain),
             "ROS_HOME": str(folder / "ros_home"),
@@ -137,7 +147,8 @@ class Ros:
         process = Process(command, log, self.environment)
         self.processes.append(process)
         self._cleanup.callback(process.sweep)
-        self._cleanup.callback(lambda: print(f"--- {log.name}\n{process.output}"))
+        if not self._quiet:
+            self._cleanup.callback(lambda: print(f"--- {log.name}\n{process.output}"))
         return process
 
     def start(self, executable, parameters=None, *, namespace="", remap=(), files=(), ros_args=()):

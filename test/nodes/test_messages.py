@@ -6,7 +6,8 @@ import pytest
 from hybrid_model_learning.msg import ModeEstimates, WheelFault, WheelFaults
 from rclpy.serialization import deserialize_message, serialize_message
 
-from hybrid_model_learning.nodes.messages import KIND_NAMES, fill, make, to_nanoseconds, view
+from hybrid_model_learning.nodes.messages import fill, make, to_nanoseconds, view
+from hybrid_model_learning.onboard.kinds import KIND_NAMES
 
 STAMP = 1_700_000_000_123_456_789
 

@@ -10,7 +10,8 @@ from hybrid_model_learning.msg import ModeEstimates, TrueModes
 from hybrid_model_learning.srv import SetFault
 from sensor_msgs.msg import JointState
 
-from hybrid_model_learning.nodes.messages import KIND_NAMES, to_nanoseconds
+from hybrid_model_learning.nodes.messages import to_nanoseconds
+from hybrid_model_learning.onboard.kinds import KIND_NAMES
 from hybrid_model_learning.results.labels import read_labels
 from hybrid_model_learning.simulation.rovers import ROVERS
 from hybrid_model_learning.simulation.scenarios import simulate_rover

@@ -1,0 +1,1 @@
+"""Estimating and learning while the rover drives. The nodes are thin shells over this."""

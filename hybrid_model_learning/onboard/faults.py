@@ -1,0 +1,158 @@
+"""From modes to faults to act on: debounced, and held until the wheel rolls well again."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Floats, Ints
+from hybrid_model_learning.compiled import lean_kernel, step
+from hybrid_model_learning.model.automaton import UNKNOWN
+from hybrid_model_learning.onboard.kinds import KIND_NAMES
+from hybrid_model_learning.pipeline.live import Estimates, LiveModel
+from hybrid_model_learning.telemetry.grid import FIRST, TIME
+
+NEW_MODES, NEW_FAULTS = 1, 2  # what a push has changed
+
+_NOMINAL, _IDLE, _STALLED, _UNKNOWN = map(KIND_NAMES.index, ("nominal", "idle", "stalled", UNKNOWN))
+_JUDGED, _MODE, _DWELL, _DOUBT, _WELL, _ONSET, _FAULT, _SINCE, _AGE, _LOAD, _SLOTS = range(11)
+_GROUND_TIME = 1.0  # s over which the shared load is averaged
+_HEAVY, _LIGHT = (1.7, 1.4), (0.3, 0.6)  # shared loads at which a ground begins and ends
+
+
+class Fault(NamedTuple):
+    subsystem: str
+    kind: str
+    mode: str
+    since: float
+    load_ratio: float
+    held: bool
+
+
+class FaultMonitor:
+    """Times are counted in samples, so a jump of the clock neither raises nor clears a fault."""
+
+    def __init__(
+        self, live: LiveModel, period: float, fault_time: float, clear_time: float
+    ) -> None:
+        self._subsystems, self._names = list(live.model.subsystems), live.names
+        each = live.model.subsystems.values()
+        self.kinds = np.array([[KIND_NAMES.index(s.kind(m)) for m in live.names] for s in each])
+        self._state = np.zeros((len(each), _SLOTS))
+        self._state[:, [_MODE, _FAULT]] = -1
+        self._state[:, _JUDGED] = [subsystem.signals.is_wheel for subsystem in each]
+        self._times = np.array([period, fault_time, clear_time])
+        self._ground = np.array([0.0, 1.0])  # its index, and the shared load
+
+    def take_over(self, older: "FaultMonitor") -> None:
+        """A new model clears no fault."""
+        self._ground = older._ground
+        for s, name in enumerate(self._subsystems):
+            if name in older._subsystems:
+                row = self._state[s]
+                row[_MODE:] = older._state[older._subsystems.index(name), _MODE:]
+                for slot in (_MODE, _FAULT):
+                    if row[slot] >= 0:
+                        mode = older._names[int(row[slot])]
+                        known = mode in self._names
+                        row[slot] = self._names.index(mode) if known else 0
+
+    def push(self, estimates: Estimates, dwells: Floats) -> int:
+        """Fills `dwells` with the seconds in each mode, and returns the NEW_* flags."""
+        return _monitor(
+            estimates.rows.table, estimates.modes, estimates.loads, self.kinds,
+            self._times, self._state, self._ground, dwells,
+        )  # fmt: skip
+
+    def judge(self, subsystem: str, usable: bool, dead_for: float = 0.0) -> None:
+        """A fault that began while a channel was already dead is withdrawn."""
+        row = self._state[self._subsystems.index(subsystem)]
+        row[_JUDGED] = usable
+        if not usable:
+            row[_DOUBT] = 0.0
+            row[_FAULT] = -1 if row[_AGE] <= dead_for else row[_FAULT]
+
+    def acknowledge(self, subsystem: str = "") -> list[str]:
+        cleared = [f.subsystem for f in self.faults if subsystem in ("", f.subsystem)]
+        for name in cleared:
+            self._state[self._subsystems.index(name), [_FAULT, _DOUBT]] = -1, 0
+        return cleared
+
+    @property
+    def faults(self) -> list[Fault]:
+        found = []
+        for s, row in enumerate(self._state.tolist()):
+            if (mode := int(row[_FAULT])) >= 0:
+                names = self._subsystems[s], KIND_NAMES[self.kinds[s, mode]], self._names[mode]
+                found.append(Fault(*names, row[_SINCE], row[_LOAD], row[_DOUBT] == 0))
+        return found
+
+    @property
+    def ground(self) -> int:
+        """As the GROUND_* constants of WheelFaults: normal, high load or low load."""
+        return int(self._ground[0])
+
+
+@step
+def _debounce(wheel: Floats, kind: int, time: float, load: float, times: Floats) -> None:
+    period, fault_time, clear_time = times[0], times[1], times[2]
+    wheel[_AGE] += period
+    if kind in (_NOMINAL, _IDLE):
+        wheel[_DOUBT] = max(wheel[_DOUBT] - period, 0.0)
+        wheel[_WELL] += period * (kind == _NOMINAL)
+        if wheel[_WELL] >= clear_time:
+            wheel[_FAULT] = -1
+        return
+    if wheel[_DOUBT] == 0:
+        wheel[_ONSET] = time
+    wheel[_DOUBT] = min(wheel[_DOUBT] + period, max(fault_time, period))
+    if wheel[_DOUBT] >= fault_time:
+        if wheel[_FAULT] < 0:
+            wheel[_SINCE], wheel[_AGE], wheel[_LOAD] = wheel[_ONSET], fault_time, math.nan
+        wheel[_FAULT], wheel[_WELL] = wheel[_MODE], 0.0
+        if math.isfinite(load) or kind == _STALLED:
+            wheel[_LOAD] = load
+
+
+@step
+def _follow_ground(ground: Floats, shared: float, period: float) -> None:
+    ground[1] += (min(max(shared, -1.0), 4.0) - ground[1]) * min(period / _GROUND_TIME, 1.0)
+    heavy = _HEAVY[1] if ground[0] == 1 else _HEAVY[0]
+    light = _LIGHT[1] if ground[0] == 2 else _LIGHT[0]
+    ground[0] = 1 if ground[1] > heavy else 2 if ground[1] < light else 0
+
+
+@lean_kernel
+def _monitor(
+    rows: Floats,
+    modes: Ints,
+    loads: Floats,
+    kinds: Ints,
+    times: Floats,
+    state: Floats,
+    ground: Floats,
+    dwells: Floats,
+) -> int:
+    changes, period = 0, times[0]
+    for k in range(len(rows)):
+        shared, rolling, hauling = 0.0, 0, False
+        for s in range(len(state)):
+            wheel, mode = state[s], modes[k, s]
+            if mode != wheel[_MODE] or rows[k, -1] >= FIRST:
+                wheel[_MODE], wheel[_DWELL] = mode, -period
+                changes |= NEW_MODES
+            wheel[_DWELL] += period
+            dwells[k, s] = wheel[_DWELL]
+            if wheel[_JUDGED]:
+                before = wheel[_FAULT], wheel[_FAULT] >= 0 and wheel[_DOUBT] == 0
+                _debounce(wheel, kinds[s, mode], rows[k, TIME], loads[k, s, 0], times)
+                if before != (wheel[_FAULT], wheel[_FAULT] >= 0 and wheel[_DOUBT] == 0):
+                    changes |= NEW_FAULTS
+                hauling |= kinds[s, mode] == _STALLED or kinds[s, mode] == _UNKNOWN
+                if math.isfinite(loads[k, s, 1]):
+                    shared, rolling = shared + loads[k, s, 1], rolling + 1
+        if rolling and not hauling:  # Hauling a locked wheel loads all the others.
+            was = ground[0]
+            _follow_ground(ground, shared / rolling, period)
+            changes |= NEW_FAULTS * (was != ground[0])
+    return changes

@@ -1,0 +1,98 @@
+"""What a new model must show before it replaces the one in force."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Bools, Floats
+from hybrid_model_learning.inference.passes import filter_modes
+from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
+from hybrid_model_learning.pipeline.tracks import track_subsystem
+from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.wheels.balance import DIRECTION, VELOCITY
+from hybrid_model_learning.wheels.drivetrain import Drivetrain
+from hybrid_model_learning.wheels.verdicts import HIGH_RATIO, LOW_RATIO
+
+_BANDS = {
+    "nominal": (0.85, 1.2),
+    "high_load": (HIGH_RATIO, np.inf),
+    "low_load": (-np.inf, LOW_RATIO),
+}
+_WIDEST_NOMINAL = 0.2  # × the rolling current: a broader nominal would swallow faults
+_MOST_REGIMES = 3  # of one mode
+_ENOUGH_RECALL = 0.9
+_WORSE_BALANCE = 1.1
+
+
+def load_ratios(wheel: Subsystem, drivetrain: Drivetrain) -> Floats:
+    """Each regime's load over the drivetrain's nominal one, at half the top speed."""
+    D = wheel.automaton.D[:, 0]
+    excess = D[:, DIRECTION] - drivetrain.friction
+    excess = excess + (D[:, VELOCITY] - drivetrain.viscous) * drivetrain.top_speed / 2
+    return 1 + excess / drivetrain.rolling_current
+
+
+def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Subsystem:
+    """Keeps each mode's load in its kind's band, so that nominal cannot creep after wear."""
+    modes = wheel.automaton.regime_modes
+    had = before.automaton.regime_modes
+    kept = [r for r, m in enumerate(modes) if modes[:r].count(m) < max(_MOST_REGIMES, had.count(m))]
+    wheel = replace(wheel, automaton=wheel.automaton.select(kept))
+    ratios, earlier = load_ratios(wheel, drivetrain), load_ratios(before, drivetrain)
+    for regime, mode in enumerate(wheel.automaton.regime_modes):
+        kind = wheel.kind(mode)
+        alike = np.array([before.kind(each) == kind for each in had])
+        if kind in _BANDS and alike.any() and (mode in had or kind == "nominal"):
+            edges = [*_BANDS[kind], *earlier[alike]]
+            shift = np.clip(ratios[regime], min(edges), max(edges)) - ratios[regime]
+            wheel.automaton.D[regime, 0, DIRECTION] += shift * drivetrain.rolling_current
+            if kind == "nominal":
+                widest = (_WIDEST_NOMINAL * drivetrain.rolling_current) ** 2
+                noise = wheel.automaton.R[regime]
+                np.minimum(noise, max(widest, before.automaton.R[alike].max()), out=noise)
+    return wheel
+
+
+class Score(NamedTuple):
+    log_likelihood: float  # per held-out sample
+    recall: float  # the share of the kept faults' rows that it does not call nominal or idle
+
+    def loses_faults(self, before: "Score") -> bool:
+        return self.recall < min(before.recall, _ENOUGH_RECALL)
+
+
+def scores(
+    model: Model, held_out: Recording, everything: Recording, faults: dict[str, Bools]
+) -> dict[str, Score]:
+    fits = {
+        data.name: filter_modes(model.subsystems[data.name].automaton, data.series).log_likelihood
+        for data in model.data(held_out)
+    }
+    recalls = {
+        data.name: _recall(model.subsystems[data.name], data, faults[data.name])
+        for data in (model.data(everything) if faults else ())
+        if data.name in faults
+    }
+    count = len(held_out.values)
+    return {name: Score(fit / count, recalls.get(name, 1.0)) for name, fit in fits.items()}
+
+
+def _recall(wheel: Subsystem, data: SubsystemData, faults: Bools) -> float:
+    track = track_subsystem(wheel, data, causal=False)
+    alarming = np.array([wheel.kind(mode) not in ("nominal", "idle") for mode in track.names])
+    return float(alarming[track.modes[faults]].mean())
+
+
+def calibrated_no_worse(model: Model, before: Model, held_out: Recording) -> bool:
+    """Two drivetrains mask different rows, so their balances' errors are compared instead."""
+    errors = []
+    for each in (model, before):
+        assert each.drivetrain
+        loads = [data.loads[:, 0] for data in each.data(held_out) if data.loads is not None]
+        errors.append(np.abs(np.array(loads) - 1) * each.drivetrain.rolling_current)
+    both = np.isfinite(errors).all(axis=0)
+    if not both.any():
+        return True
+    new, old = (np.median(each[both]) for each in errors)
+    return bool(new <= _WORSE_BALANCE * old)

@@ -1,0 +1,66 @@
+"""Compiles the kernels, or loads them from the cache, so that no callback has to."""
+
+import numpy as np
+
+from hybrid_model_learning.onboard.estimator import Estimator
+from hybrid_model_learning.onboard.online import OnlineWheels
+from hybrid_model_learning.onboard.recorder import Recorder
+from hybrid_model_learning.onboard.sources import subsystems_of
+from hybrid_model_learning.pipeline.live import LiveModel
+from hybrid_model_learning.pipeline.models import Model, Subsystem
+from hybrid_model_learning.settings.logs import SubsystemSignals
+from hybrid_model_learning.settings.onboard import EstimatorSettings
+from hybrid_model_learning.telemetry.alignment import Aligner, Rows
+from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.wheels.drivetrain import Drivetrain, Mounting
+from hybrid_model_learning.wheels.templates import template_model
+
+_PERIOD, _SAMPLES = 0.1, 200
+
+
+def example_model() -> Model:
+    """Every model of wheels runs on the same kernels as this one."""
+    drivetrain = Drivetrain({"wheel": Mounting()}, _PERIOD, 1, 0.01, hard_current=3.0, friction=1.0)
+    automaton = template_model(drivetrain, _PERIOD)
+    signals = SubsystemSignals(current="current", velocity="velocity")
+    wheel = Subsystem(signals, automaton, kinds={mode: mode for mode in automaton.modes})
+    return Model({"wheel": wheel}, _PERIOD, drivetrain)
+
+
+def example_rows(model: Model) -> Rows:
+    time = _PERIOD * np.arange(1, _SAMPLES + 1)
+    velocity = np.sin(time / 2)
+    messages = np.column_stack([time, time, np.sign(velocity) + np.cos(9 * time) / 9, velocity])
+    return Aligner(model.signals, _PERIOD).push(messages)
+
+
+def warm_estimator() -> None:
+    model = example_model()
+    estimator = Estimator(subsystems_of(model), _PERIOD, EstimatorSettings.model_validate({}))
+    estimator.use(model)
+    estimator.push(example_rows(model))
+
+
+def warm_learner() -> None:
+    model = example_model()
+    rows = example_rows(model)
+    Recorder(subsystems_of(model), _PERIOD, 1.0).push(rows)
+    bounds = np.array([0, len(rows.table)])
+    recording = Recording(model.signals, rows.values, _PERIOD, rows.time, rows.arrived, bounds)
+    online = OnlineWheels(model, recording, 1.0)
+    online.learn(online.read(recording).series, ["wheel"])
+
+
+def warm_worker() -> None:
+    from hybrid_model_learning.onboard.fitting import Job, run_job
+
+    model = example_model()
+    chunks = Recorder(subsystems_of(model), _PERIOD, 1.0).push(example_rows(model))
+    run_job(Job("start", subsystems_of(model), _PERIOD, chunks, [], None))
+
+
+def warm_model(model: Model) -> None:
+    """A system with states has kernels for its own size."""
+    live = LiveModel(model)
+    live.push(np.zeros(len(model.signals)))
+    live.flush()
