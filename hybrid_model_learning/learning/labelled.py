@@ -2,7 +2,8 @@
 
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.passes import smooth_modes
-from hybrid_model_learning.learning.em import Fit, fit_em
+from hybrid_model_learning.learning.em import Fit, fit_em, noise_floors
+from hybrid_model_learning.learning.labelled_regimes import fit_with_prior, imagined_samples
 from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.queries.answers import Answered, meanings
@@ -14,14 +15,22 @@ def fit_answered(
 ) -> Fit:
     """EM from `model`, once the names have claimed its modes. See `claim_modes` for `settled`."""
     if not said.names:
-        return fit_em(model, data)
+        return _refit(model, data, settled)
     check_room(said, modes)
     beliefs = smooth_modes(model, data).probabilities
     model = claim_modes(model, beliefs, said, settled=settled, merge=modes is None)
     if is_complete(said, data) and not settled:
         named = {mode for name in said.names for mode in meanings(name, model.modes, {})}
         model = model.select([r for r, mode in enumerate(model.regime_modes) if mode in named])
-    return fit_em(model, said.given(data, model.modes, {}))
+    return _refit(model, said.given(data, model.modes, {}), settled)
+
+
+def _refit(model: Automaton, data: Series, settled: bool) -> Fit:
+    """Plain EM would undo what keeps classes of many regimes general, and apart."""
+    if settled and not model.states and model.regimes >= 2 * len(model.modes):
+        prior, floors = imagined_samples(data), noise_floors(data)
+        return fit_with_prior(model, data, prior, floors, switching=False)
+    return fit_em(model, data)
 
 
 def check_room(said: Answered, modes: int | None) -> None:
