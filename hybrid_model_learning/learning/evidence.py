@@ -64,7 +64,8 @@ def regression_evidence(fit: Fit, samples: int) -> float:
     counts = grams[:, z - 1, z - 1]
     shared = parameter_cost(model.select([0]), counts.sum())
     own = _coefficient_cost(model, grams[:, :z, :z]) + _noise_cost(model.R, counts)
-    return fit.log_likelihood * samples - shared - own - _transition_cost(switch_counts(fit))
+    cost = model.sample_weight * (shared + own) + _transition_cost(switch_counts(fit))
+    return (fit.log_likelihood * samples - cost) / model.sample_weight
 
 
 def _coefficient_cost(model: Automaton, grams: Floats) -> float:

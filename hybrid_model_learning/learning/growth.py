@@ -77,7 +77,11 @@ class Growth:
 
     def one_regime(self) -> Regression:
         outputs, inputs = self.problem.outputs, tuple(self.lags.features(self._lean_order))
-        start = automaton(R=np.eye(len(outputs)), outputs=outputs, inputs=inputs)
+        # Misfit adds up over channels, and the price of a switch does not. At full weight, many
+        # channels would split into the phases of each movement and not into lasting modes.
+        weight = 2 / max(len(outputs) - 2, 2)
+        R = np.eye(len(outputs))
+        start = automaton(R=R, outputs=outputs, inputs=inputs, sample_weight=weight)
         first = self.fitted(with_open_tail(start), self._lean_order)
         return self.with_best_order(first, self._lean_order)
 

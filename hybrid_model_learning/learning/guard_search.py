@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from hybrid_model_learning.arrays import Bools, Floats
 from hybrid_model_learning.inference.layout import moments_of, pack
@@ -12,12 +13,12 @@ from hybrid_model_learning.learning.effort import Effort
 from hybrid_model_learning.learning.evidence import count_likelihood
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton
-from hybrid_model_learning.model.guards import Guard, regions
+from hybrid_model_learning.model.guards import MAX_REGIONS, Guard, regions
 
 _MOST_GUARDS = 3
 _CUTS, _ZOOMS = 15, 2
 _THRESHOLD_COST = 4.0  # nats, for having picked the best of many
-_LEAST_GAIN_PER_SWITCH = 0.01
+_LEAST_GAIN_PER_SWITCH, _FALSE_ALARMS = 0.01, 1e-4
 _ONLY_TRANSITIONS = dict.fromkeys([*REGIME_ARRAYS, "tail_dof"], True)
 _ITERATIONS, _TOLERANCE = 10, 1e-4
 _NO_DIFFERENCE, _ALL_THE_DIFFERENCE = 1.15, 500.0
@@ -64,7 +65,7 @@ def with_learned_guards(
 
 def _best_cut(model: Automaton, climber: Climber, signal: str, ordered: Floats) -> Cut | None:
     """Many guards that change nothing make one E-step count the switches between their cuts."""
-    count = min(_CUTS, 64 // len(model.transitions) - 1)
+    count = min(_CUTS, MAX_REGIONS // len(model.transitions) - 1)
     at = np.unique(np.quantile(ordered, np.arange(1, count + 1) / (count + 1), method="lower"))
     # Halfway to the next value, on both sides of a value that is held for long.
     edges = np.union1d(ordered.searchsorted(at, "right"), ordered.searchsorted(at[-1:], "left"))
@@ -93,7 +94,8 @@ def _cuts(model: Automaton, fine: Automaton, sums: Floats) -> tuple[Floats, Floa
     parameters = ((sides.sum(axis=-1) > 1).all(axis=0) * free).sum(axis=(1, 2))
     switches = whole.sum() - whole[:, np.arange(model.regimes), model.mode_of_regime].sum()
     each = np.log(4 + switches / max(free.sum(), 1)) / 2
-    return gains, _THRESHOLD_COST + np.maximum(each * parameters, _LEAST_GAIN_PER_SWITCH * switches)
+    schwarz = _THRESHOLD_COST + np.maximum(each * parameters, _LEAST_GAIN_PER_SWITCH * switches)
+    return gains, np.maximum(schwarz, chdtri(np.maximum(parameters, 1), _FALSE_ALARMS) / 2)
 
 
 def _holding(guards: Sequence[Guard]) -> Bools:

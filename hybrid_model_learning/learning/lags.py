@@ -19,7 +19,7 @@ _DELAY_SAMPLES = 10_000
 _SAMPLES_PER_REGRESSOR = 8
 _LEAST_COVERAGE = 0.3  # a missing lag masks its sample
 _FALSE_ALARMS = 1e-4
-_LEAST_MEAN_EFFECT, _LEAST_SPREAD_EFFECT = 0.002, 0.01  # nats a sample
+_LEAST_MEAN_EFFECT, _LEAST_SPREAD_EFFECT, _CLEAR_EFFECT = 0.002, 0.01, 0.04  # nats a sample
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,11 @@ def _delays(problem: Problem, lagged: tuple[str, ...]) -> dict[str, int]:
     count = data.measured.sum()
     acts = means > np.maximum(chance, _LEAST_MEAN_EFFECT * count)
     acts |= spreads > np.maximum(chance, _LEAST_SPREAD_EFFECT * count)
-    return {name: int(row.argmax()) for name, row in zip(inputs, acts, strict=True)}
+    first = acts.argmax(axis=1)
+    # A faint onset may be later than the true one. The regression's lags then reach it anyway.
+    onset = np.maximum(means, spreads)[np.arange(len(inputs)), np.minimum(first + 2, width - 1)]
+    delays = np.where(onset > _CLEAR_EFFECT * count, first, np.maximum(first - 3, 0))
+    return dict(zip(inputs, delays.tolist(), strict=True))
 
 
 def _add_losses(losses: Floats, regressors: Floats, target: Floats, floor: float) -> Floats:

@@ -80,7 +80,12 @@ def with_split(model: Automaton, regime: int, pair: Automaton) -> Automaton:
 
 
 def with_open_tail(model: Automaton) -> Automaton:
-    """EM can make heavy tails Gaussian, but never the reverse."""
+    """EM can make heavy tails Gaussian, but never the reverse.
+
+    Down-weighted samples stay Gaussian: over many channels, heavy tails make loud and quiet alike.
+    """
+    if model.sample_weight < 1:
+        return model
     return replace(model, tail_dof=min(model.tail_dof, _OPEN_TAIL))
 
 

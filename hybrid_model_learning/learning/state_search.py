@@ -29,7 +29,10 @@ def state_starts(
     inputs: tuple[str, ...],
     states: int | None,
 ) -> list[Automaton]:
-    """A regime for each lasting one of the regression, which was fitted to `lagged`."""
+    """A regime for each lasting one of the regression, which was fitted to `lagged`.
+
+    There are none if it would take too many states, unless gaps in the data call for them.
+    """
     model, p = regression.fit.model, data.outputs.shape[1]
     if (~data.fresh).sum() <= 2 * ((states or 1) + len(inputs) + 1):
         raise InputError(f"the log is too short to learn {states} states from; try fewer, or 0")
@@ -42,7 +45,10 @@ def state_starts(
         subspace = Subspace(data, labels, regimes, horizon)
         if np.isin(labels, list(subspace.variates)).mean() > 0.9:
             break
-    n = states or min(subspace.states(), MOST_STATES)
+    n = states or subspace.states()
+    if not states and n > MOST_STATES and np.isfinite(data.outputs).mean() > 0.95:
+        return []
+    n = states or min(n, MOST_STATES)
     names = {
         "regime_modes": np.array(model.regime_modes)[lasting].tolist(),
         "states": _state_names(n, {*model.outputs, *inputs}),

@@ -7,8 +7,7 @@ import numpy as np
 
 from hybrid_model_learning.inference.passes import filter_modes
 from hybrid_model_learning.learning.effort import Effort
-from hybrid_model_learning.learning.em import Fit
-from hybrid_model_learning.learning.evidence import schwarz_score
+from hybrid_model_learning.learning.evidence import parameter_cost
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.learning.grouping import group_regimes
 from hybrid_model_learning.learning.growth import Growth, Regression
@@ -16,6 +15,7 @@ from hybrid_model_learning.learning.lags import find_lags, lowest_good_order
 from hybrid_model_learning.learning.problem import Problem
 from hybrid_model_learning.learning.state_search import (
     MOST_OUTPUTS,
+    MOST_STATES,
     best_heat,
     converged,
     state_starts,
@@ -44,24 +44,28 @@ def find_structure(
     scores = growth.order_scores(regression, lags.most)
     plain = problem.series(lags.features())
 
-    def score(fit: Fit, data: Series) -> float:
+    def score(model: Automaton, data: Series) -> float:
         """Per sample of `plain`, since missing lags can mask some of a regression's samples."""
         share = np.isfinite(data.outputs).sum() / np.isfinite(plain.outputs).sum()
-        mean = schwarz_score(fit, len(data)) / (share * plain.measured.sum())
+        total = filter_modes(model, data).log_likelihood - parameter_cost(model, len(data))
+        mean = total / (share * plain.measured.sum())
         return mean - _MASKED_SAMPLE_COST * (1 - share)
 
     def regression_score() -> float:
-        return score(regression.fit, growth.data(regression.order)) + _TIE
+        return score(_named(regression, modes).fit.model, growth.data(regression.order)) + _TIE
 
-    with_states, state_score = None, -np.inf
+    starts, with_states, state_score = [], None, -np.inf
     if states or (states is None and _states_may_help(growth, lowest_good_order(scores), effort)):
         lagged, named = growth.data(regression.order), _named(regression, modes)
         starts = state_starts(named, lagged, plain, problem.inputs, states)
-        effort.say(f"fitting {len(starts[0].states)} states (a new size compiles first)")
+        if not starts:
+            effort.runners_up.append(f"states: not tried, since it would take over {MOST_STATES}")
+    if starts:
+        effort.say(f"fitting {_count(len(starts[0].states), 'state')}; a new size compiles first")
         climber = Climber(plain, problem.floors, SEARCH_SHARD, effort)
-        with_states = best_heat(starts, climber)
+        with_states = best_heat(starts, climber).model
         if states or score(with_states, plain) > regression_score() - _HOPELESS_START:
-            with_states = converged(with_states.model, climber, modes)
+            with_states = converged(with_states, climber, modes).model
         state_score = score(with_states, plain)
 
     prospects = 2 * growth.prospects() + scores.max() - scores[regression.order]
@@ -69,7 +73,7 @@ def find_structure(
         regression = growth.with_best_order(growth.grown(regression, refine=True), lags.most)
     margin = state_score - regression_score() + _TIE
     if with_states and (states or margin > _TIE):
-        chosen = Structure(with_states.model, lags.features(), problem)
+        chosen = Structure(with_states, lags.features(), problem)
         if not states:
             effort.runners_up.append(
                 f"no states, a regression on {regression.order} lags: {_worse(margin)}"
@@ -79,7 +83,7 @@ def find_structure(
         chosen = Structure(_named(regression, modes).fit.model, features, problem)
         if with_states:
             effort.runners_up.append(
-                f"{_count(len(with_states.model.states), 'state')}: {_worse(-margin)}"
+                f"{_count(len(with_states.states), 'state')}: {_worse(-margin)}"
             )
     if modes is None:
         effort.runners_up[:0] = _other_mode_counts(chosen.model, growth)
@@ -115,7 +119,8 @@ def _states_may_help(growth: Growth, order: int, effort: Effort) -> bool:
 
 def _named(regression: Regression, modes: int | None) -> Regression:
     groups = group_regimes(regression.fit, regression.order, modes)
-    model = replace(regression.fit.model, regime_modes=tuple(f"group {k}" for k in groups))
+    names = tuple(f"group {k}" for k in groups)
+    model = replace(regression.fit.model, regime_modes=names, sample_weight=1.0)
     return regression._replace(fit=regression.fit._replace(model=model), groups=groups)
 
 

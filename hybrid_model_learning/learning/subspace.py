@@ -142,7 +142,8 @@ class Subspace:
             regimes.append({
                 "A": F[:n].T, "B": F[n:-1].T, "b": F[-1], "Q": Q,
                 "C": G[:n].T, "D": G[n:-1].T, "d": G[-1], "R": S / 2,
-                "initial_mean": state.mean(axis=0), "initial_covariance": np.eye(n) + _spread(state),
+                "initial_mean": state.mean(axis=0),
+                "initial_covariance": np.eye(n) + _spread(state),
             })  # fmt: skip
         counts = np.full((self.regimes, self.regimes), 0.1)
         np.add.at(counts, (self.labels[self.continues], self.next_labels[self.continues]), 1)
