@@ -11,11 +11,11 @@ from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.pipeline.models import Model, signals_of
 from hybrid_model_learning.settings.analysis import LearnSettings, LogSettings
 from hybrid_model_learning.settings.base import checked
-from hybrid_model_learning.settings.logs import SubsystemSignals
+from hybrid_model_learning.settings.logs import RoverConfig, SubsystemSignals
 from hybrid_model_learning.telemetry.logs import Log, expand_logs, log_names, open_log
 from hybrid_model_learning.telemetry.presets import load_config, load_preset
 from hybrid_model_learning.telemetry.recording import Recording
-from hybrid_model_learning.telemetry.wheel_search import find_wheels
+from hybrid_model_learning.telemetry.wheel_search import find_wheels, fit_config
 
 Subsystems = Mapping[str, SubsystemSignals]
 
@@ -42,46 +42,46 @@ class Sources(NamedTuple):
     warnings: list[str]
 
 
-def named_subsystems(settings: LearnSettings) -> Subsystems | None:
-    """Those that the options name. None leaves it to the logs."""
+def named_config(settings: LearnSettings) -> RoverConfig | None:
+    """The subsystems that the options name. None leaves them to the logs."""
     if settings.config or settings.rover:
-        config = (
-            load_config(settings.config) if settings.config else load_preset(str(settings.rover))
-        )
-        return config.subsystems
+        return load_config(settings.config) if settings.config else load_preset(str(settings.rover))
     given = settings.model_dump(include={"current", "velocity", "command", "outputs", "inputs"})
     if not any(given.values()):
         return None
-    return {"system" if settings.outputs else "wheel": checked(SubsystemSignals, given)}
+    named = {"system" if settings.outputs else "wheel": checked(SubsystemSignals, given)}
+    return RoverConfig.model_validate({"subsystems": named})
 
 
 def read_to_estimate(settings: LogSettings, model: Model) -> Sources:
     subsystems = {name: each.signals for name, each in model.subsystems.items()}
-    return _read(settings, subsystems, model.held, model.period)
+    config = RoverConfig.model_validate({"subsystems": subsystems})
+    return _read(settings, config, model.held, model.period)
 
 
 def read_to_learn(settings: LearnSettings, start: Model | None) -> Sources:
-    subsystems = named_subsystems(settings)
-    if start and subsystems is None:
+    config = named_config(settings)
+    if start and config is None:
         return read_to_estimate(settings, start)
-    return _read(settings, subsystems, None, start.period if start else None)
+    return _read(settings, config, None, start.period if start else None)
 
 
 def _read(
     settings: LogSettings,
-    subsystems: Subsystems | None,
+    config: RoverConfig | None,
     held: tuple[str, ...] | None,
     period: float | None,
 ) -> Sources:
     """The first log that can be read settles whatever is None. One that cannot is named."""
-    paths, searching = expand_logs(settings.logs), subsystems is None
+    paths = expand_logs(settings.logs)
+    subsystems: Subsystems | None = None
     logs: list[Source] = []
     failures: list[InputError] = []
     for name, path in zip(log_names(paths), paths, strict=True):
         try:
             with open_log(path, settings.msg_path) as log:
-                own = _wheels(log) if searching or subsystems is None else subsystems
-                if logs and searching and subsystems:
+                own = fit_config(config, log).subsystems if config else _wheels(log)
+                if subsystems and not config:
                     _check_same_rover(log, own, logs[0], subsystems)
                 own_held = _held(log, own) if held is None else held
                 signals = signals_of((subsystems or own).values())

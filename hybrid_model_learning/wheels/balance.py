@@ -13,16 +13,18 @@ from hybrid_model_learning.inference.small import on_stack, view
 # The columns of a wheel's table: the inputs, the constant, and the output.
 INPUTS = ("direction", "velocity", "acceleration", "turning", "shared", "command")
 DIRECTION, VELOCITY, ACCELERATION, TURNING, SHARED, COMMAND, ONE, CURRENT, COLUMNS = range(9)
-# What a wheel's motion says of its mode. WAITING and HELD are still while asked to move.
-MOVING, STILL, WAITING, HELD, DRIVEN, UNMEASURED = range(6)
+# What a wheel's motion says of its mode. WAITING to UNPOWERED are still, but asked to move.
+MOVING, STILL, WAITING, HELD, UNPOWERED, DRIVEN, UNMEASURED = range(7)
 # The drivetrain's constants. The coefficients of the nominal balance follow them.
-PERIOD, WINDOW, STILL_SPEED, TOP_SPEED, ROLLING, HARD, COUPLED, NOMINAL = range(8)
-TERMS = 10  # direction, velocity, acceleration, and seven for turns
+PERIOD, WINDOW, STILL_SPEED, TOP_SPEED, ROLLING, HARD, COUPLED, TURN_DOUBT, NOMINAL = range(9)
+TERMS = 12  # direction, velocity, acceleration, and nine for turns
 SIDE, FORWARD, CURRENT_SIGN, COMMAND_GAIN, GRIP = range(5)
 
 _SPIKE = 3.0  # × the still speed: smaller steps are an encoder's counts
 _TURNING = 0.1  # the sides' difference in speed over their sum
-_NO_CURRENT, _OUTVOTED = 0.25, 0.7  # × the rolling current
+_BITE = 0.08  # the curvature at which real tyres already give half of their scrub
+_NO_CURRENT, _DOUBTFUL, _OUTVOTED = 0.25, 0.4, 0.7  # × the rolling current
+_CLEAR_SIGN = 0.5  # × the friction: an unsigned current that should be smaller could be either
 _BRISK, _URGENT = 0.1, 0.3  # × the top speed
 _SPEED, _SAMPLED_SPEED, _RESIDUAL, _MOTION = COLUMNS, COLUMNS + 1, COLUMNS + 2, COLUMNS + 3
 
@@ -87,7 +89,8 @@ def _fill_terms(
     terms[3], terms[4] = curvature, curvature * abs(curvature)
     terms[5], terms[6] = lead / (abs(lead) + 0.1 * top), lead / top
     terms[7], terms[8] = direction * abs(curvature), direction * abs(lead) / top
-    terms[9] = lead_rate / top
+    biting = curvature / (abs(curvature) + _BITE)
+    terms[9], terms[10], terms[11] = lead_rate / top, biting, direction * abs(biting)
 
 
 @step
@@ -121,15 +124,15 @@ def _shared_load(now: Floats, mounts: Floats, rolling: float, ordered: Floats) -
 
 @step
 def _side_load(
-    now: Floats, mounts: Floats, side: float, shared: float, hauling: bool, ordered: Floats
+    now: Floats, mounts: Floats, side: float, shared: float, doubtful: bool, ordered: Floats
 ) -> float:
     """In a turn, or while hauling a locked wheel, what a side shares is no fault either.
 
-    The load that all share votes too. A wheel that hauls alone on its side cannot be judged.
+    The load that all share votes too. A wheel alone on its side is not judged when in doubt.
     """
     count = _residuals(now, mounts, side, ordered)
     if count < 2:
-        return math.nan if hauling else shared
+        return math.nan if doubtful else shared
     for _ in range(1 + count % 2):
         count = _insert(ordered, count, shared)
     return ordered[count // 2]
@@ -148,12 +151,12 @@ def _motion(wheel: Floats, peers: float, grip: float, constants: Floats) -> int:
     current, asked = abs(wheel[CURRENT]), abs(wheel[COMMAND])
     if current > constants[HARD] + grip:
         wheel[DIRECTION] = math.copysign(1.0, wheel[CURRENT])
-        return DRIVEN
+        return WAITING if wheel[_SPEED] < -_SPIKE * still else DRIVEN  # Reversing is no stall.
     if max(abs(peers), asked) < 2 * still:
         return STILL
     wheel[DIRECTION] = math.copysign(1.0, wheel[COMMAND] if asked > abs(peers) else peers)
     if current < _NO_CURRENT * constants[ROLLING] and max(abs(peers), asked) > _BRISK * top:
-        return DRIVEN
+        return UNPOWERED
     return HELD if abs(peers) > _BRISK * top or asked > _URGENT * top else WAITING
 
 
@@ -235,23 +238,29 @@ def fill_tables(
             for term in range(TERMS):
                 expected += constants[NOMINAL + term] * terms[w, term]
                 wheel[TURNING] += constants[NOMINAL + term] * terms[w, term] * (term > ACCELERATION)
+            rolling = motion == MOVING and wheel[_SPEED] > constants[STILL_SPEED]
             if not mounts[w, CURRENT_SIGN]:
+                clear = abs(expected) >= _CLEAR_SIGN * min(constants[NOMINAL], constants[ROLLING])
+                rolling &= clear or all_terms.shape[2] > 0  # The balance is fitted to all rows.
                 sign = expected if motion == MOVING and expected else wheel[DIRECTION]
                 wheel[CURRENT] = math.copysign(wheel[CURRENT], sign)
-            rolling = motion == MOVING and wheel[_SPEED] > constants[STILL_SPEED]
             wheel[_RESIDUAL] = wheel[CURRENT] - expected if rolling else math.nan
-            if not rolling and motion != STILL and motion != DRIVEN:
+            if not rolling and motion != STILL and motion != UNPOWERED and motion != DRIVEN:
                 wheel[CURRENT] = math.nan
 
         shared, hauling = _shared_load(now, mounts, constants[ROLLING], ordered), False
         for w in range(count):
-            hauling |= now[w, _MOTION] == DRIVEN
+            hauling |= HELD <= now[w, _MOTION] <= DRIVEN
         for out in range(len(wheels)):
             w = wheels[out]
             wheel = view(now, (w,), (_MOTION + 1,))
             wheel[SHARED] = shared
-            if wheel[_MOTION] == MOVING and (hauling or abs(lead) > _TURNING * pace):
-                wheel[SHARED] = _side_load(now, mounts, mounts[w, SIDE], shared, hauling, ordered)
+            doubtful = (
+                hauling
+                or constants[TURN_DOUBT] * abs(wheel[TURNING]) > _DOUBTFUL * constants[ROLLING]
+            )
+            if wheel[_MOTION] == MOVING and (doubtful or abs(lead) > _TURNING * pace):
+                wheel[SHARED] = _side_load(now, mounts, mounts[w, SIDE], shared, doubtful, ordered)
             if math.isnan(wheel[SHARED]):
                 wheel[CURRENT] = math.nan
             for column in range(COLUMNS):

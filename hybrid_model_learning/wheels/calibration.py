@@ -1,4 +1,4 @@
-"""Finds the drivetrain: signs, sides, speeds, and the torque balance that most wheels obey."""
+"""Finds the drivetrain: its speeds, signs and sides, then its nominal balance and its levels."""
 
 import math
 from collections.abc import Mapping
@@ -9,10 +9,8 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.wheels.balance import (
-    ACCELERATION,
     COMMAND,
     CURRENT,
-    DIRECTION,
     SHARED,
     VELOCITY,
 )
@@ -20,20 +18,14 @@ from hybrid_model_learning.wheels.drivetrain import (
     MOST_WINDOW,
     Drivetrain,
     Mounting,
-    WheelRows,
     WheelSignals,
 )
+from hybrid_model_learning.wheels.nominal import LEAST_ROLLING_ROWS, MAD, with_balance
 
 STEP = 0.1  # seconds over which a wheel's noise is taken to be one draw
 _HALF_WINDOW = 0.04  # seconds
 _MOST_ROWS, _STRETCH = 6000, 50  # The balance is fitted to evenly spread stretches of rows.
-_LEAST_ROLLING_ROWS = 10
-_ALIKE = 0.25  # wheels whose load is this near the median wheel's define nominal
-_SLOW_ROWS, _SLOW_SHARE = 15, 0.8
-_SHARED_VARIANCE = 2.0  # of the load that all wheels feel, over that of a wheel's own
 _STICTION = 1.5  # breakaway over sliding friction, at most
-_COMMON = 0.3  # of the rolling time
-_MAD = 1.4826
 
 
 class LearningRows(NamedTuple):
@@ -65,7 +57,8 @@ def calibrate(signals: WheelSignals, sides: Mapping[str, str | None], period: fl
     drivetrain = _with_mountings(drivetrain, signals, rows, list(sides.values()))
     # An unsigned current takes the sign that the balance expects, so the two are found in turn.
     for _ in range(1 if all(m.current_sign for m in drivetrain.wheels.values()) else 4):
-        drivetrain = _with_balance(drivetrain, drivetrain.rows(signals, rows, terms=True))
+        found = replace(drivetrain, turn_doubt=0.0).rows(signals, rows, terms=True)
+        drivetrain = with_balance(drivetrain, found)
     return _with_levels(drivetrain, signals, rows)
 
 
@@ -83,26 +76,22 @@ def _with_speeds(drivetrain: Drivetrain, signals: WheelSignals, rows: Ints) -> D
         return replace(drivetrain, still_speed=float(speeds.max()) or 1e-9)
     top = float(np.quantile(speeds[speeds > 0.1 * highest], 0.98))
     later = np.minimum(rows + round(_spacing(signals, 1)), len(signals.values) - 1)
-    jitter = []
-    for wheel, speed in enumerate(speeds):
-        slow = speed < 0.1 * top
-        jitter.append(signals.signal(wheel, 1, later[slow]) - signals.signal(wheel, 1, rows[slow]))
-    steps = np.abs(np.concatenate(jitter))
-    steps = steps[np.isfinite(steps)]
-    noise = _MAD * np.median(steps) / math.sqrt(2) if len(steps) else 0.0
+    wheels = range(len(speeds))
+    steps = np.abs([signals.signal(w, 1, later) - signals.signal(w, 1, rows) for w in wheels])
+    # Slow rows show the noise at rest, unless they are only the starts and stops.
+    known = np.isfinite(steps)
+    jitter = [
+        np.median(steps[some]) for some in (known, known & (speeds < 0.1 * top)) if some.any()
+    ]
     averaged = max(1.5 * drivetrain.window / _spacing(signals, 1), 1.0)
-    still = max(0.01 * top, 4 * noise / math.sqrt(averaged))
-    # With parking to show the noise, the limit is real. Without, it is only how speeds change.
-    parked = np.mean(speeds < still) > 0.25
-    return replace(
-        drivetrain, top_speed=top, still_speed=float(still if parked else min(still, 0.04 * top))
-    )
+    noise = MAD * min(jitter, default=0.0) / math.sqrt(2 * averaged)
+    return replace(drivetrain, top_speed=top, still_speed=float(max(0.01 * top, 4 * noise)))
 
 
 def _with_mountings(
     drivetrain: Drivetrain, signals: WheelSignals, rows: Ints, named_sides: list[str | None]
 ) -> Drivetrain:
-    if len(rows) < _LEAST_ROLLING_ROWS:
+    if len(rows) < LEAST_ROLLING_ROWS:
         return replace(
             drivetrain, wheels=dict.fromkeys(drivetrain.wheels, Mounting(current_sign=0))
         )
@@ -155,83 +144,11 @@ def _changes_sign(current: Floats) -> bool:
     return min(-low, high) > 0 and min(-low, high) > 0.2 * np.median(np.abs(current))
 
 
-def _with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
-    rolling = np.isfinite(rows.loads[..., 0])
-    if rolling.sum() < _LEAST_ROLLING_ROWS:
-        return drivetrain
-    current = rows.tables[..., CURRENT]
-    # Wheels are compared at the same moments, so that slopes and turns cancel.
-    level = np.ma.masked_array(current * rows.tables[..., DIRECTION], ~rolling)
-    typical = abs(np.ma.median(level))
-    excess = np.ma.median(level - level.mean(axis=0), axis=1)
-    middle = np.sort(excess.compressed())[(excess.count() - 1) // 2]
-    used = rolling & np.ma.filled(abs(excess - middle) <= _ALIKE * typical, False)[:, None]
-    friction, viscous, inertia, *turning = _robust_fit(
-        _apart(rows.terms, used), _apart(current[..., None], used)[:, 0]
-    ).tolist()
-    speed = np.median(np.abs(rows.tables[..., VELOCITY][used]))
-    # Where the balance explains little, the current's scatter is the only scale that it has.
-    errors = current - rows.terms @ [friction, viscous, inertia, *turning]
-    if len(current) < 3:
-        friction += _lowest_level((errors * rows.tables[..., DIRECTION])[rolling])
-    scatter = np.ma.median(np.ma.masked_array(errors, ~rolling).std(axis=1))
-    usual = max(friction + viscous * speed, 0.3 * np.median(np.abs(current[used])), 0.6 * scatter)
-    return replace(
-        drivetrain,
-        friction=friction,
-        viscous=viscous,
-        inertia=inertia,
-        turning=tuple(turning),
-        rolling_current=float(usual or np.abs(current[used]).mean() or 1.0),
-    )
-
-
-def _lowest_level(excess: Floats) -> float:
-    """With no wheels to outvote a fault, nominal is the lowest load that is common."""
-    level = np.quantile(excess, _COMMON)
-    for _ in range(10):
-        distance = np.abs(excess - level)
-        level = np.median(excess[distance <= 3 * np.quantile(distance, _COMMON)])
-    return float(level)
-
-
-def _apart(values: Floats, used: Bools) -> Floats:
-    """Takes off most of what slopes blur: the wheels' mean, and above all its slow part."""
-    kept = np.where(used[..., None], values, 0.0)
-    count = used.sum(axis=0)[:, None]
-    totals = kept.sum(axis=0)
-    mean = totals / np.maximum(count, 1)
-    slow = _running_sum(totals) / np.maximum(_running_sum(count), 1)
-    shared = (mean - _SLOW_SHARE * slow) / np.sqrt(1 + _SHARED_VARIANCE * count)
-    return (kept - mean + shared)[used]
-
-
-def _running_sum(values: Any) -> Floats:
-    sums = np.cumsum(np.pad(values, ((_SLOW_ROWS + 1, _SLOW_ROWS), (0, 0))), axis=0)
-    return sums[2 * _SLOW_ROWS + 1 :] - sums[: len(values)]
-
-
-def _robust_fit(terms: Floats, current: Floats) -> Floats:
-    """Cauchy regression. A ridge keeps terms that the drive hardly showed near zero."""
-    scale = np.ones(terms.shape[1])
-    scale[[VELOCITY, ACCELERATION]] = np.abs(terms[:, VELOCITY]).max() or 1.0
-    scaled, weights = terms / scale, np.ones(len(terms))
-    ridge = np.diag(np.where(np.arange(len(scale)) == DIRECTION, 1e-9, 3e-4))
-    ridge *= np.square(scaled[:, DIRECTION]).sum()
-    for _ in range(8):
-        weighted = scaled.T * weights
-        coefficients = np.linalg.solve(weighted @ scaled + ridge, weighted @ current)
-        errors = np.abs(current - scaled @ coefficients)
-        width = 2 * _MAD * np.median(errors[:: 1 + len(errors) // 2000])
-        weights = 1 / (1 + (errors / width) ** 2) if width else weights
-    return coefficients / scale
-
-
 def _with_levels(drivetrain: Drivetrain, signals: WheelSignals, rows: Ints) -> Drivetrain:
     """How hard a still wheel must push to count as driven, and how rough healthy driving is."""
     found = drivetrain.rows(signals, rows)
     rolling = np.isfinite(found.loads[..., 0])
-    if rolling.sum() < _LEAST_ROLLING_ROWS:
+    if rolling.sum() < LEAST_ROLLING_ROWS:
         everything = drivetrain.rows(signals, learning_rows(signals, drivetrain.period).rows)
         current = np.abs(everything.tables[..., CURRENT])
         most = float(np.nanmax(current, initial=0.0)) or 1.0
@@ -240,11 +157,13 @@ def _with_levels(drivetrain: Drivetrain, signals: WheelSignals, rows: Ints) -> D
     usual = drivetrain.rolling_current
     stride = np.median(np.diff(rows)) * drivetrain.period
     wander = [
-        _spread_of_means(load[known], max(round(0.5 / stride), 1))
+        _wander(load[known], max(round(0.5 / stride), 1))
         for load, known in zip(found.loads[..., 0], rolling, strict=True)
         if known.any()
     ]
-    roughness = float(np.median(wander))
+    # Of two wheels, one is always the reference and looks calm, so their extremes count too.
+    extremes = min(extreme for _, extreme in wander) if len(wander) == 2 else 0.0
+    roughness = float(max(np.median([spread for spread, _ in wander]), extremes))
     slope = np.quantile(ground, 0.98) + 2 * roughness * usual
     added = [
         np.quantile(load[k], 0.98) - 1.5 if k.any() else 0
@@ -260,7 +179,9 @@ def _with_levels(drivetrain: Drivetrain, signals: WheelSignals, rows: Ints) -> D
     return replace(drivetrain, wheels=wheels, hard_current=hard, roughness=roughness)
 
 
-def _spread_of_means(values: Floats, width: int) -> float:
+def _wander(values: Floats, width: int) -> tuple[float, float]:
+    """The deviation of short means, judged by their median and by their extremes."""
     width = min(width, len(values))
     means = values[: len(values) // width * width].reshape(-1, width).mean(axis=1)
-    return float(_MAD * np.median(np.abs(means - np.median(means))))
+    median, extreme = np.quantile(np.abs(means - np.median(means)), [0.5, 0.98])
+    return MAD * median, extreme / 2.33

@@ -58,6 +58,7 @@ class Drivetrain:
     viscous: float = 0.0
     inertia: float = 0.0
     turning: tuple[float, ...] = (0.0,) * (TERMS - 3)
+    turn_doubt: float = 0.0  # the usual error in the load of a turn, as a share of it
     roughness: float = 0.0  # how far a healthy wheel's load ratio wanders over half a second
 
     def __post_init__(self) -> None:
@@ -77,7 +78,7 @@ class Drivetrain:
     @cached_property
     def _packed(self) -> tuple[Floats, Floats]:
         speeds = (self.period, self.window, self.still_speed, self.top_speed)
-        currents = (self.rolling_current, self.hard_current, self.coupled)
+        currents = (self.rolling_current, self.hard_current, self.coupled, self.turn_doubt)
         nominal = (self.friction, self.viscous, self.inertia, *self.turning)
         mounts = np.array([astuple(mounting) for mounting in self.wheels.values()], float)
         return mounts, np.array([*speeds, *currents, *nominal], float)

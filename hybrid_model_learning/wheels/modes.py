@@ -23,7 +23,13 @@ from hybrid_model_learning.wheels.calibration import LearningRows
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, KINDS
 from hybrid_model_learning.wheels.motion import wheel_series
-from hybrid_model_learning.wheels.templates import TEMPLATES, at_rate, fit_near, template_model
+from hybrid_model_learning.wheels.templates import (
+    TEMPLATES,
+    at_rate,
+    fit_near,
+    template_model,
+    with_rare_unknown,
+)
 from hybrid_model_learning.wheels.verdicts import judge, regime_use
 
 _NOVEL_MISFIT, _NOVEL_OVER_USUAL, _NOVEL_TIME = 5.5, 25.0, 0.25
@@ -133,7 +139,8 @@ def _rebuilt(
         nominal = template_model(drivetrain, period, TEMPLATES[:1])
         model.D[0], model.R[0] = nominal.D[0], nominal.R[0]
     modes = tuple(name for name, _ in named)
-    return replace(model, regime_modes=modes), [kept[regime] for _, regime in named]
+    model = with_rare_unknown(replace(model, regime_modes=modes), period)
+    return model, [kept[regime] for _, regime in named]
 
 
 def _depends_on_direction(model: Automaton, data: Series, kinds: Mapping[str, str]) -> bool:

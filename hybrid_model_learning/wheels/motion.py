@@ -16,9 +16,10 @@ _BY_KIND = np.array(
     [
         # nominal, idle, high_load, low_load, stalled
         [0.0, _NEVER, 0.0, 0.0, _NEVER],  # moving
-        [_NEVER, 0.0, _NEVER, _NEVER, -4.0],  # still
+        [_NEVER, 0.0, _NEVER, _NEVER, _NEVER],  # still
         [-5.0, 0.0, -0.5, -5.0, -0.3],  # waiting
         [-8.0, -1.5, -0.7, -8.0, 0.0],  # held
+        [-8.0, -2.5, -6.0, -8.0, 0.0],  # unpowered
         [_NEVER, -10.0, -6.0, _NEVER, 0.0],  # driven
         [0.0, 0.0, 0.0, 0.0, 0.0],  # unmeasured
     ]

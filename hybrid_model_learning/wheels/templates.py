@@ -10,7 +10,7 @@ from hybrid_model_learning.inference.layout import moments_of, no_moments, pack,
 from hybrid_model_learning.inference.passes import expected_moments, labels_for
 from hybrid_model_learning.learning.constraints import Frozen
 from hybrid_model_learning.learning.em import Fit, climb
-from hybrid_model_learning.model.automaton import Automaton, automaton, normalised
+from hybrid_model_learning.model.automaton import UNKNOWN, Automaton, automaton, normalised
 from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.wheels.balance import COMMAND, DIRECTION, INPUTS, ONE
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
@@ -30,6 +30,7 @@ _TAIL_DOF = 4.0
 _LEAST_NOISE = 0.18
 _PRIOR_SAMPLES, _SHAPE_WEIGHT = 3.0, 5.0
 _USUAL_DWELL, _FAULT_DWELL, _TIME_BETWEEN_FAULTS = 10.0, 3.0, 100.0  # seconds
+_TIME_BETWEEN_STALLS = 1000.0
 
 
 def template_model(
@@ -76,15 +77,26 @@ def at_rate(model: Automaton, factor: float) -> Automaton:
     )
 
 
+def with_rare_unknown(model: Automaton, period: float) -> Automaton:
+    """A stall that was never seen is taken to be rare, and to last."""
+    unseen = np.array(model.regime_modes) == UNKNOWN
+    transitions = normalised(model.transitions * ~unseen)
+    transitions[:, unseen] = min(period / _FAULT_DWELL, 0.5) * model.initial_probability * ~unseen
+    transitions[:, :, unseen] = np.where(unseen, 1.0, period / _TIME_BETWEEN_STALLS)[:, None]
+    return replace(model, transitions=normalised(transitions))
+
+
 def frozen_entries(model: Automaton, kinds: Mapping[str, str]) -> Frozen:
     """A wheel has a true zero, and its command drives no term. Still regimes learn little."""
     kind = np.array([kinds[mode] for mode in model.regime_modes])
     still = ~np.isin(kind, ROLLING_KINDS)
     D = np.broadcast_to(still[:, None, None], model.D.shape).copy()
+    unseen = np.array(model.regime_modes) == UNKNOWN  # Else it would learn to take brief stops.
     D[kind == "stalled", 0, DIRECTION], D[..., COMMAND] = False, True
     return {
         "D": D,
         "d": True,
+        "transitions": unseen[:, None] | unseen,
         "R": still[:, None, None],
         "initial_probability": True,
         "tail_dof": True,

@@ -12,13 +12,16 @@ from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.wheels.balance import ACCELERATION, DIRECTION, SHARED, TURNING, VELOCITY
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, ROLLING_KINDS
+from hybrid_model_learning.wheels.nominal import running_sum
 
 HIGH_RATIO, LOW_RATIO = 1.42, 0.67  # loads between these are nominal
 _LEAST_RATIO = -0.5  # a lifted wheel has no load; far less is no wheel's behaviour
 # × the roughness. Fewer than three wheels cannot outvote a slope or a turn.
-_SEPARATION, _SEPARATION_UNAIDED = 4.0, 6.5
-_ABRUPT = 8.0  # × the median step in the load
-_LEAST_EDGES = 4
+_SEPARATION, _SEPARATION_UNAIDED, _SEPARATION_IN_STEPS = 4.0, 6.5, 1.7
+_ABRUPT = 6.0  # × the median step in the load
+_ABRUPT_HERE, _AROUND = 3.5, 30  # × the mean step, within this many rows
+_LEAST_ABRUPT, _BY_CHANCE = 3, 0.2  # abrupt edges that make a fault, beyond this share of all
+_ERRATIC_TURNS = 0.28  # turns this hard to predict make steps in the load too
 _CLEARER = 0.7  # a regime is judged at this quantile, as some of its samples are doubtful
 _LASTING = 0.5  # seconds: shorter stretches are bumps
 _LONG = 3.0  # seconds: such a stretch lasts, even where its current says nothing
@@ -45,24 +48,30 @@ def regime_use(
     likeliest, modes = beliefs.regime_probabilities.argmax(axis=1), beliefs.modes
     lasting, rolling = _lasting(modes, data, period), np.isfinite(load)
     departures = (load - 1) / _doubt(data.table, drivetrain)
-    steps = _steps(departures)
-    edges = np.flatnonzero((np.diff(modes, prepend=modes[0]) != 0) & np.isfinite(steps))
-    usual_step = np.median(np.abs(steps[np.isfinite(steps)])) if len(edges) else np.inf
+    changes = np.flatnonzero(np.diff(modes, prepend=modes[0]))
+    steps = {way: _abrupt_steps(way * departures, data.fresh) for way in (-1, 1)}
     aided = len(drivetrain.wheels) > 2
-    separation = drivetrain.roughness * (_SEPARATION if aided else _SEPARATION_UNAIDED)
+    separation = _SEPARATION if aided else _SEPARATION_UNAIDED
+    steps_tell = aided or drivetrain.turn_doubt < _ERRATIC_TURNS
+    # Where the current is all scatter and shows no friction, a load has no meaning.
+    friction = drivetrain.friction + drivetrain.viscous * drivetrain.top_speed / 2
+    measurable = friction > drivetrain.rolling_current / 4 or drivetrain.roughness < 0.5
     found = []
     for regime, ratio in enumerate(_usual_ratios(model, data.table[rolling], drivetrain)):
-        here, way = likeliest == regime, np.sign(ratio - 1)
+        here, way = likeliest == regime, 1 if ratio > 1 else -1
         seen = way * departures[here & rolling]
         agrees = len(seen) > 0 and np.median(seen) > 0
         agrees = agrees and (ratio >= HIGH_RATIO or _LEAST_RATIO < ratio <= LOW_RATIO)
         kind = "nominal" if not agrees else "high_load" if way > 0 else "low_load"
         least = HIGH_RATIO - 1 if way > 0 else 1 - LOW_RATIO
-        jumps = way * np.append(steps[edges[here[edges]]], -steps[edges[here[edges - 1]]])
-        distinct = agrees and (
-            np.quantile(seen, _CLEARER) >= max(least, separation)
-            or (len(jumps) >= _LEAST_EDGES and np.median(jumps) >= max(least, _ABRUPT * usual_step))
+        jumps = np.append(
+            steps[way][changes[here[changes]]], -steps[way][changes[here[changes - 1]]]
         )
+        jumps = jumps[np.isfinite(jumps)]
+        abrupt = (jumps >= least).sum() - _BY_CHANCE * len(jumps)
+        needed = _SEPARATION_IN_STEPS if abrupt >= _LEAST_ABRUPT and steps_tell else separation
+        distance = np.quantile(seen, _CLEARER) if agrees and measurable else 0.0
+        distinct = distance >= max(least, needed * drivetrain.roughness)
         lasts = period * lasting[here].sum() >= max(_LEAST_TIME, period * here.sum() / 2)
         found.append(RegimeUse(period * here.sum(), lasts, kind, bool(distinct)))
     return found
@@ -91,11 +100,20 @@ def _doubt(table: Floats, drivetrain: Drivetrain) -> Floats:
     return np.hypot(1, np.abs(others).sum(axis=0) / drivetrain.rolling_current) + creeping
 
 
-def _steps(load: Floats) -> Floats:
-    """The change across the start of each row, leaving out the two rows that blur it."""
-    padded = np.pad(load, (3, 2), constant_values=np.nan)
+def _abrupt_steps(departure: Floats, fresh: Bools) -> Floats:
+    """The rise above nominal across the start of each row, less the two rows that blur it.
+
+    It is zero unless it stands out, both in the log and on the ground around it.
+    """
+    padded = np.pad(np.where(fresh, np.nan, departure), (3, 2), constant_values=np.nan)
     pairs = (padded[1:] + padded[:-1]) / 2
-    return pairs[4:] - pairs[:-4]
+    known = np.isfinite(pairs[4:] + pairs[2:-2] + pairs[:-4])
+    sizes = np.where(known, np.abs(pairs[4:] - pairs[:-4]), 0.0)
+    around = running_sum(np.column_stack([sizes, known]), _AROUND)
+    usual = np.median(sizes[known]) if known.any() else 0.0
+    least = np.maximum(_ABRUPT * usual, _ABRUPT_HERE * around[:, 0] / np.maximum(around[:, 1], 1))
+    rises = np.maximum(pairs[4:], 0) - np.maximum(pairs[:-4], 0)
+    return np.where(known, rises * (sizes >= least), np.nan)
 
 
 def judge(
