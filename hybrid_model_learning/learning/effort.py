@@ -1,7 +1,6 @@
 """What a search may spend: cores and time. Results depend on the seed, never on the cores."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +11,15 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hybrid_model_learning.threads import cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 @dataclass
 class Effort:
-    pool: ThreadPoolExecutor
+    pool: ThreadPoolExecutor  # kept for the whole search, as each thread keeps its workspace
     random: np.random.Generator  # for the calling thread only
     deadline: float
     say: Callable[[str], None]
@@ -27,15 +28,11 @@ class Effort:
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """In parallel and in order. `work` must not call `map` itself."""
         jobs = list(items)
-        return list(self.pool.map(work, jobs) if len(jobs) > 1 else map(work, jobs))
+        return list(self.pool.map(work, jobs) if min(len(jobs), cores()) > 1 else map(work, jobs))
 
     def spent(self, *_: float) -> bool:
         """Also serves as EM's `progress`, which stops the run when this is true."""
         return time.monotonic() > self.deadline
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -44,5 +41,5 @@ def effort_of(
 ) -> Iterator[Effort]:
     deadline = math.inf if time_budget is None else time.monotonic() + time_budget
     # A threaded BLAS would round differently on each number of cores.
-    with threadpool_limits(1), ThreadPoolExecutor(usable_cores()) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
         yield Effort(pool, np.random.default_rng(seed), deadline, progress or (lambda _: None))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.inference.layout import pack, unpack
+from hybrid_model_learning.inference.layout import TAIL, pack, unpack
 from hybrid_model_learning.inference.passes import expected_moments, labels_for
 from hybrid_model_learning.learning.constrained_step import MStep
 from hybrid_model_learning.learning.constraints import Constraints, Frozen
@@ -85,13 +85,17 @@ def climb(
     if not math.isfinite(best):
         raise InputError("the starting model gives the data no finite likelihood")
     trace, reason = [best / samples], "iteration_limit"
-    newton, small_gains = QuasiNewton(floors), 0
+    newton, small_gains, jumped = QuasiNewton(floors), 0, False
     while len(trace) <= iterations:
         target = flat.copy()
         m_step(target, sums, floors)
+        gaussian: list[Floats] = []
+        if flat[TAIL] and not target[TAIL]:  # The jump to Gaussian noise may lose: it has one try.
+            gaussian, jumped = [] if jumped else [target.copy()], True
+            target[TAIL] = flat[TAIL]
         leaps = islice(newton.leaps(flat, target, sums), _LEAPS) if accelerate else ()
         shorter = (flat + length * (target - flat) for length in _SHORTER_STEPS)
-        for candidate in chain(leaps, [target], shorter):
+        for candidate in chain(gaussian, leaps, [target], shorter):
             if candidate is target:
                 newton.forget()
             log_likelihood, moments = e_step(candidate)

@@ -14,8 +14,8 @@ from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
 
 # Learned from a few sequences' first samples, these would mislead on any other log.
-_START: Frozen = {"initial_mean": True, "initial_covariance": True}
-_TRIAL_TAIL = 30.0
+_START: Frozen = dict.fromkeys(["initial_probability", "initial_mean", "initial_covariance"], True)
+_TRIAL_TAIL, _TAIL_COST = 30.0, 3.0
 
 
 class Climber:
@@ -38,9 +38,14 @@ class Climber:
 
     def with_tails_if_needed(self, model: Automaton) -> Automaton:
         """EM learns the weight of tails that start heavy, but leaves Gaussian ones as they are."""
-        if math.isfinite(model.tail_dof):
+        if model.tail_dof < _TRIAL_TAIL:
             return model
-        return max(model, replace(model, tail_dof=_TRIAL_TAIL), key=self._log_likelihood)
+        light, heavy = (replace(model, tail_dof=dof) for dof in (math.inf, _TRIAL_TAIL))
+        return (
+            heavy
+            if self._log_likelihood(heavy) > self._log_likelihood(light) + _TAIL_COST
+            else light
+        )
 
     def _log_likelihood(self, model: Automaton) -> float:
         posteriors = self._effort.map(lambda shard: filter_modes(model, shard), self._shards)

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 from hybrid_model_learning.arrays import Bools, Floats
 from hybrid_model_learning.inference.layout import moments_of, pack
 from hybrid_model_learning.learning.effort import Effort
-from hybrid_model_learning.learning.evidence import count_likelihood
+from hybrid_model_learning.learning.evidence import count_likelihood, long_run_shares
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton
 from hybrid_model_learning.model.guards import MAX_REGIONS, Guard, regions
@@ -119,8 +119,7 @@ def _with_more_guards(model: Automaton, more: Sequence[Guard]) -> Automaton:
 
 def guard_sentences(model: Automaton) -> list[str]:
     """Each guard's clearest effect: "mode_1 turns into mode_2 5 times as often when v > 0"."""
-    shares = np.linalg.matrix_power((model.transitions.mean(0) + np.eye(model.regimes)) / 2, 2**20)
-    weights = np.eye(len(model.modes))[model.mode_of_regime].T * (shares.mean(axis=0) + 1e-12)
+    weights = np.eye(len(model.modes))[model.mode_of_regime].T * long_run_shares(model)
     rates = weights / weights.sum(axis=1, keepdims=True) @ model.by_mode(model.transitions)
     rates *= 1 - np.eye(len(model.modes))
     holding, sentences = _holding(model.guards), []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter, percentile_filter
 
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.model.features import Feature, feature_series
@@ -13,7 +13,8 @@ from hybrid_model_learning.model.series import Series
 
 _BLOCKS = 40
 _SURPRISING_SHARE = 0.25
-_SPIKE_WINDOW, _SPIKE_SIZE, _LEAST_SPIKE = 5, 4.0, 1.0
+_SPIKE_WINDOW, _SPIKE_CONTEXT = 5, 21
+_SPIKE_SIZE, _LEAST_SPIKE = 4.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +89,13 @@ def shards(data: Series, size: int) -> list[Series]:
 
 
 def _spikes(values: Floats) -> Bools:
-    """Samples that stand much farther from their neighbours' median than samples usually do."""
-    padded = np.pad(interpolated(values), _SPIKE_WINDOW // 2, mode="reflect")
-    away = np.abs(values - np.median(sliding_window_view(padded, _SPIKE_WINDOW), axis=1))
-    known = away[~np.isnan(away)]
-    usual = np.quantile(known, 0.9) if len(known) else 0.0
-    return away > max(_SPIKE_SIZE * usual, _LEAST_SPIKE)
+    """Samples that stand much farther from their neighbours' median than others do, near or far."""
+    filled = interpolated(values)
+    away = np.abs(filled - median_filter(filled, _SPIKE_WINDOW, mode="mirror"))
+    known = ~np.isnan(values)
+    if not known.any():
+        return known
+    nearby = percentile_filter(away[known], 80, _SPIKE_CONTEXT)
+    usual = np.maximum(nearby, np.quantile(away[known], 0.9))
+    known[known] = away[known] > np.maximum(_SPIKE_SIZE * usual, _LEAST_SPIKE)
+    return known

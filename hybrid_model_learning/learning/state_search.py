@@ -18,7 +18,7 @@ from hybrid_model_learning.model.series import Series
 
 # Unasked, no larger model is tried: it would take long to compile and to run.
 MOST_STATES, MOST_OUTPUTS = 6, 6
-_HEAT_ITERATIONS, _ITERATIONS, TOLERANCE = 2, 100, 1e-4
+_ITERATIONS, _TOLERANCE = 100, 1e-4
 _CLEARLY_HEAVY_TAIL = 8.0
 
 
@@ -59,23 +59,23 @@ def state_starts(
     return [replace(automaton(**names, **arrays), tail_dof=tail) for arrays in subspace.starts(n)]
 
 
-def best_heat(starts: list[Automaton], climber: Climber) -> Fit:
-    fits = [climber.fit(start, _HEAT_ITERATIONS, TOLERANCE) for start in starts]
-    return max(fits, key=lambda fit: fit.log_likelihood)
+def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Automaton:
+    fits = [climber.fit(start, iterations, _TOLERANCE) for start in starts]
+    return max(fits, key=lambda fit: fit.log_likelihood).model
 
 
 def converged(model: Automaton, climber: Climber, modes: int | None) -> Fit:
     """Climbs, then drops each regime that only made up for the regression's lack of states."""
-    best, samples = climber.fit(model, _ITERATIONS, TOLERANCE), len(climber.data)
+    best, samples = climber.fit(model, _ITERATIONS, _TOLERANCE), len(climber.data)
     heavy = climber.with_tails_if_needed(best.model)
-    if heavy is not best.model:
-        best = climber.fit(heavy, _ITERATIONS, TOLERANCE)
+    if heavy.tail_dof < best.model.tail_dof:
+        best = climber.fit(heavy, _ITERATIONS, _TOLERANCE)
     while best.model.regimes > 1:
         log_likelihood, start = without_weakest(best.model, climber.data)
         hopeless = best.log_likelihood - log_likelihood / samples > HOPELESS_LOSS
         if hopeless or len(start.modes) < (modes or 1):
             break
-        trial = climber.fit(start, _ITERATIONS, TOLERANCE)
+        trial = climber.fit(start, _ITERATIONS, _TOLERANCE)
         if schwarz_score(trial, samples) < schwarz_score(best, samples):
             break
         best = trial

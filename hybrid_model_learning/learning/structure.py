@@ -26,7 +26,8 @@ from hybrid_model_learning.model.series import Series
 
 SEARCH_SAMPLES, SEARCH_SHARD = 20_000, 5000
 # In nats a sample. A tie goes to the regression, whose filter is exact and faster.
-_TIE, _HOPELESS_START, _MASKED_SAMPLE_COST = 0.005, 0.3, 1.0
+_TIE, _HOPELESS_START, _MASKED_SAMPLE_COST = 0.005, 0.15, 1.0
+_SHORT_HEAT, _LONG_HEAT = 2, 12
 _MOST_MASKED_SHARE, _LEAST_SAMPLES = 0.05, 100
 
 
@@ -63,8 +64,12 @@ def find_structure(
     if starts:
         effort.say(f"fitting {_count(len(starts[0].states), 'state')}; a new size compiles first")
         climber = Climber(plain, problem.floors, SEARCH_SHARD, effort)
-        with_states = best_heat(starts, climber).model
-        if states or score(with_states, plain) > regression_score() - _HOPELESS_START:
+        rival = regression_score()
+        with_states = best_heat(starts, climber, _SHORT_HEAT)
+        if score(with_states, plain) < rival:
+            starts = [climber.with_tails_if_needed(start) for start in starts]
+            with_states = best_heat(starts, climber, _LONG_HEAT)
+        if states or score(with_states, plain) > rival - _HOPELESS_START:
             with_states = converged(with_states, climber, modes).model
         state_score = score(with_states, plain)
 
@@ -76,7 +81,7 @@ def find_structure(
         chosen = Structure(with_states, lags.features(), problem)
         if not states:
             effort.runners_up.append(
-                f"no states, a regression on {regression.order} lags: {_worse(margin)}"
+                f"no states, a regression on {_count(regression.order, 'lag')}: {_worse(margin)}"
             )
     else:
         features = lags.features(regression.order)

@@ -51,6 +51,8 @@ class Subspace:
         spans = _windows(visits[:, None], horizon)
         steady = (spans[:, 0] == spans[:, -1]) & whole
         self.steady_past = steady[:count]
+        self.usable = self.continues & whole[:count] & whole[1 : count + 1]
+        self.unbroken = self.usable & whole[horizon:]
         both = self.steady_past & steady[horizon:] & self.continues
         self.switches = np.flatnonzero(both & (labels != self.next_labels))
         rows = {m: both & (labels == m) & (self.next_labels == m) for m in range(regimes)}
@@ -59,7 +61,8 @@ class Subspace:
 
     @cached_property
     def _pooled(self) -> Variates:
-        return self._variates(self.continues)
+        enough = self.unbroken.sum() >= _SAMPLES_PER_REGRESSOR * self.past.shape[1]
+        return self._variates(self.unbroken if enough else self.continues)
 
     def states(self) -> int:
         """How many variates predict the future better than chance would."""
@@ -128,7 +131,7 @@ class Subspace:
     def _arrays(self, maps: list[Floats], usable: list[Bools]) -> dict[str, Any]:
         n, regimes = maps[0].shape[1], []
         for m, (to_state, rows) in enumerate(zip(maps, usable, strict=True)):
-            k = 1 + np.flatnonzero(rows & self.continues & (self.next_labels == m))
+            k = 1 + np.flatnonzero(rows & self.usable & (self.next_labels == m))
             if len(k) <= 2 * (n + self.u.shape[1]):
                 k = 1 + np.flatnonzero(self.continues)
             state = self.past[k] @ to_state

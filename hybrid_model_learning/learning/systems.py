@@ -10,7 +10,7 @@ from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.learning.effort import effort_of
 from hybrid_model_learning.learning.em import Fit, noise_floors
-from hybrid_model_learning.learning.evidence import usage
+from hybrid_model_learning.learning.evidence import long_run_shares, usage
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.learning.guard_search import guard_sentences, with_learned_guards
 from hybrid_model_learning.learning.problem import Problem
@@ -22,7 +22,7 @@ from hybrid_model_learning.learning.units import (
     standard_guard,
     unit_of,
 )
-from hybrid_model_learning.model.automaton import Automaton, check_sizes, normalised
+from hybrid_model_learning.model.automaton import Automaton, check_sizes
 from hybrid_model_learning.model.features import Feature
 from hybrid_model_learning.model.guards import Guard, regions
 from hybrid_model_learning.model.series import series
@@ -69,6 +69,7 @@ def learn_system(
 
     with effort_of(seed, time_budget, progress) as effort:
         model, features, searched = find_structure(problem, modes, states, effort)
+        model = replace(model, initial_probability=long_run_shares(model))
         if guards is None:
             effort.say("looking for guards")
             climber = Climber(searched.series(features), problem.floors, SEARCH_SHARD, effort)
@@ -129,10 +130,6 @@ def _in_order_of_use(fit: Fit) -> tuple[Automaton, list[str]]:
     used, owners = usage(fit), fit.model.mode_of_regime
     totals = fit.model.by_mode(used)
     ranks = np.argsort(np.argsort(-totals, kind="stable"))
-    model = replace(
-        fit.model,
-        regime_modes=tuple(f"mode_{rank + 1}" for rank in ranks[owners]),
-        initial_probability=normalised(used + 1),
-    )
+    model = replace(fit.model, regime_modes=tuple(f"mode_{rank + 1}" for rank in ranks[owners]))
     unseen = [f"mode_{rank + 1}" for rank in np.sort(ranks[totals < 1])]
     return model.select(np.lexsort((-used, ranks[owners]))), unseen

@@ -13,7 +13,7 @@ from hybrid_model_learning.model.guards import Guard
 
 # Standard values lie on this grid, so that any units give the search the very same numbers.
 _GRID = 2.0**-22
-_EXTREME_SHARE = 0.005
+_QUANTILES, _REACH = (0.005, 0.03, 0.97, 0.995), 3.0
 
 
 class Unit(NamedTuple):
@@ -29,7 +29,9 @@ def unit_of(values: Floats) -> Unit:
     known = values[np.isfinite(values)]
     if not len(known) or known.min() == known.max():
         return Unit(float(known[0]) if len(known) else 0.0, 1.0)
-    low, high = np.quantile(known, [_EXTREME_SHARE, 1 - _EXTREME_SHARE])
+    low, near_low, near_high, high = np.quantile(known, _QUANTILES)
+    if reach := _REACH * (near_high - near_low):
+        low, high = max(low, near_low - reach), min(high, near_high + reach)
     usual = known.clip(low, high) if low < high else known
     return Unit(float(usual.mean()), float(usual.std()))
 
