@@ -2,6 +2,7 @@
 
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.passes import smooth_modes
+from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.learning.em import Fit, fit_em, noise_floors
 from hybrid_model_learning.learning.labelled_regimes import fit_with_prior, imagined_samples
 from hybrid_model_learning.model.automaton import Automaton
@@ -11,26 +12,32 @@ from hybrid_model_learning.queries.claims import claim_modes
 
 
 def fit_answered(
-    model: Automaton, data: Series, said: Answered, *, modes: int | None, settled: bool
+    model: Automaton,
+    data: Series,
+    said: Answered,
+    *,
+    modes: int | None,
+    settled: bool,
+    constraints: Constraints | None = None,
 ) -> Fit:
     """EM from `model`, once the names have claimed its modes. See `claim_modes` for `settled`."""
     if not said.names:
-        return _refit(model, data, settled)
+        return _refit(model, data, settled, constraints)
     check_room(said, modes)
     beliefs = smooth_modes(model, data).probabilities
     model = claim_modes(model, beliefs, said, settled=settled, merge=modes is None)
     if is_complete(said, data) and not settled:
         named = {mode for name in said.names for mode in meanings(name, model.modes, {})}
         model = model.select([r for r, mode in enumerate(model.regime_modes) if mode in named])
-    return _refit(model, said.given(data, model.modes, {}), settled)
+    return _refit(model, said.given(data, model.modes, {}), settled, constraints)
 
 
-def _refit(model: Automaton, data: Series, settled: bool) -> Fit:
+def _refit(model: Automaton, data: Series, settled: bool, constraints: Constraints | None) -> Fit:
     """Plain EM would undo what keeps classes of many regimes general, and apart."""
-    if settled and not model.states and model.regimes >= 2 * len(model.modes):
+    if settled and not constraints and not model.states and model.regimes >= 2 * len(model.modes):
         prior, floors = imagined_samples(data), noise_floors(data)
         return fit_with_prior(model, data, prior, floors, switching=False)
-    return fit_em(model, data)
+    return fit_em(model, data, constraints=constraints)
 
 
 def check_room(said: Answered, modes: int | None) -> None:

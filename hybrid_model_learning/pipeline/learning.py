@@ -8,6 +8,7 @@ import numpy as np
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.inference.passes import filter_modes
+from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.learning.labelled import fit_answered
 from hybrid_model_learning.model.features import feature_series
 from hybrid_model_learning.model.guards import Guard
@@ -56,6 +57,9 @@ def learn_model(
             f"{recording.arrived.sum()} samples are too few; learning needs {_LEAST_SAMPLES}"
         )
     _check_guards(subsystems, plan)
+    if plan.start and not plan.start.subsystems.keys() & subsystems.keys():
+        name = next(iter(subsystems))
+        raise not_found("subsystem in the starting model named", name, plan.start.subsystems)
     for label in plan.labels:
         if label.subsystem is not None and label.subsystem not in subsystems:
             raise InputError(
@@ -130,11 +134,15 @@ def _learn_system(
     signals = scaled_signals(system, recording.signals, recording.values)
     guards, earlier = _own_guards(system, plan), plan.start and plan.start.subsystems.get(name)
     said = answered(plan.labels, name, len(recording.values), plan.label_error)
+    constraints = earlier.constraints if earlier else Constraints()
     if earlier:
+        _check_start(name, earlier, system, plan)
         features = earlier.features
         data = feature_series(signals, system.outputs, features, recording.bounds)
         start = earlier.automaton if guards is None else earlier.automaton.with_guards(guards)
-        fit = fit_answered(start, data, said, modes=plan.modes, settled=True)
+        fit = fit_answered(
+            start, data, said, modes=plan.modes, settled=True, constraints=constraints
+        )
         automaton, record = fit.model, FitRecord(fit.stop_reason, fit.trace)
     else:
         from hybrid_model_learning.learning.labelled_search import learn_labelled
@@ -157,7 +165,21 @@ def _learn_system(
         data = feature_series(signals, system.outputs, features, recording.bounds)
     novelty = Novelty().above(filter_modes(automaton, data).misfit)
     held = tuple(signal for signal in system.inputs if signal in plan.held)
-    return Subsystem(system, automaton, features, {}, held, novelty, record)
+    return Subsystem(system, automaton, features, {}, held, novelty, record, constraints)
+
+
+def _check_start(name: str, start: Subsystem, system: SubsystemSignals, plan: Plan) -> None:
+    model, given = start.automaton, start.signals
+    if (given.outputs, set(given.inputs)) != (system.outputs, set(system.inputs)):
+        raise InputError(
+            f"{name}: the starting model is of other signals: {', '.join(given.signals)}"
+        )
+    for what, asked, has in (
+        ("modes", plan.modes, model.modes),
+        ("states", plan.states, model.states),
+    ):
+        if asked not in (None, len(has)) and not (what == "modes" and plan.labels):
+            raise InputError(f"{name}: the starting model has {len(has)} {what}, not {asked}")
 
 
 def join_recordings(recordings: list[Recording]) -> Recording:

@@ -11,6 +11,7 @@ from pydantic import Field
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.files import write_atomically
 from hybrid_model_learning.inference.novelty import Novelty
+from hybrid_model_learning.learning.constraints import constraints_document, constraints_from
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.model.document import automaton_document, automaton_from
 from hybrid_model_learning.model.features import MOST_LAG, Feature
@@ -36,6 +37,7 @@ class _SubsystemEntry(Settings):
     held: tuple[str, ...] = ()
     kinds: dict[str, str] = Field({})
     automaton: dict[str, Any]
+    constraints: dict[str, Any] | None = None
     unknown: _UnknownEntry = _UnknownEntry()
     learned: FitRecord = FitRecord()
 
@@ -78,6 +80,7 @@ def _entry(subsystem: Subsystem) -> dict[str, Any]:
         "held": subsystem.held,
         "kinds": dict(subsystem.kinds),
         "automaton": automaton_document(subsystem.automaton),
+        "constraints": constraints_document(subsystem.constraints),
         "unknown": subsystem.novelty._asdict(),
         "learned": asdict(subsystem.record) | {"trace": np.round(subsystem.record.trace, 6)},
     }
@@ -131,11 +134,16 @@ def _subsystem(
         held=entry.held,
         novelty=Novelty(entry.unknown.misfit, entry.unknown.samples),
         record=entry.learned,
+        constraints=constraints_from(entry.constraints),
     )
 
 
 def _wheel(entry: _SubsystemEntry) -> Subsystem:
     wheel = _subsystem(entry, ("current",), INPUTS)
+    if wheel.constraints:
+        raise InputError(
+            "a wheel takes no constraints; use --output and --input for a model that does"
+        )
     usual = {UNKNOWN: "stalled"} | entry.kinds
     kinds = {mode: usual.get(mode, mode) for mode in wheel.automaton.modes}
     for mode, kind in kinds.items():

@@ -8,6 +8,7 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.inference.novelty import Novelty
+from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.features import Feature, feature_series
 from hybrid_model_learning.model.series import Series
@@ -37,6 +38,7 @@ class Subsystem:
     held: tuple[str, ...] = ()  # inputs that keep their last value, as a wheel's command does
     novelty: Novelty = field(default_factory=Novelty)
     record: FitRecord = field(default_factory=FitRecord)
+    constraints: Constraints = field(default_factory=Constraints)  # on a refit
 
     @property
     def names(self) -> tuple[str, ...]:
