@@ -17,4 +17,4 @@ def show_findings(summary: dict[str, Any], folder: Path, *, as_json: bool = Fals
         show_json(summary)
         return
     how = "causal: from the past only" if summary["causal"] else "smoothed: with hindsight"
-    show(*summary_lines(summary), f"results ({how}) are in {folder}")
+    show(*summary_lines(summary), f"results ({how}) are in {folder}; open report.html")

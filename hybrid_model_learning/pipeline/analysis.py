@@ -29,3 +29,4 @@ class Analysis:
     logs: list[LogModes]
     causal: bool
     warnings: tuple[str, ...] = ()
+    fitted: bool = False  # whether the model was learned from these logs

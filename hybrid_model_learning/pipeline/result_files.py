@@ -1,7 +1,7 @@
 """The folder of results. Its files change together, or not at all."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +9,34 @@ import numpy as np
 
 from hybrid_model_learning.files import staged
 from hybrid_model_learning.pipeline.analysis import Analysis
+from hybrid_model_learning.pipeline.digests import digests_of
+from hybrid_model_learning.pipeline.models import Model
 from hybrid_model_learning.pipeline.summary import summarise
+from hybrid_model_learning.results.digest import LogDigest
 from hybrid_model_learning.telemetry.tables import Coded, write_table
 
 
 def write_results(
     analysis: Analysis, folder: Path, texts: Mapping[str, str] | None = None
 ) -> dict[str, Any]:
-    """Writes the modes, the events, the summary and any further `texts`. Returns the summary."""
-    summary = summarise(analysis)
+    """Writes the modes, the events, the summary, the report and `texts`. Returns the summary."""
+    digests = digests_of(analysis)
+    summary = summarise(analysis, digests)
     with staged(folder) as scratch:
         write_table(scratch / "modes.csv", _mode_columns(analysis))
         write_table(scratch / "events.csv", _event_columns(analysis))
+        (scratch / "report.html").write_bytes(_report(analysis.model, summary, digests))
         described = json.dumps(summary, indent=2, allow_nan=False) + "\n"
         for name, text in {"summary.json": described, **(texts or {})}.items():
             (scratch / name).write_text(text, encoding="utf-8")
     return summary
+
+
+def _report(model: Model, summary: dict[str, Any], digests: Sequence[LogDigest]) -> bytes:
+    from hybrid_model_learning.report.page import Fitted, report_page
+
+    fitted = {n: Fitted(s.automaton, s.names, s.record.trace) for n, s in model.subsystems.items()}
+    return report_page(summary, digests, fitted)
 
 
 def _mode_columns(analysis: Analysis) -> dict[str, Any]:

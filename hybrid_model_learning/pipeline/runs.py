@@ -94,7 +94,7 @@ def joined(sources: Sources) -> Recording:
 
 def analysis_of(sources: Sources, model: Model, plan: Plan) -> Analysis:
     """The modes in the logs that `model` was learned from, given the plan's labels."""
-    analysis = estimate_from(sources, model, causal=False)
+    analysis = replace(estimate_from(sources, model, causal=False), fitted=True)
     return with_answers(analysis, plan.labels, plan.label_error)
 
 

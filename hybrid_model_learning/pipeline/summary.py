@@ -1,87 +1,111 @@
 """`summary.json`, and the same in words."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from hybrid_model_learning.model.automaton import UNKNOWN
+from hybrid_model_learning.arrays import Floats
+from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.pipeline.analysis import Analysis
-from hybrid_model_learning.wheels.kinds import FAULT_KINDS
+from hybrid_model_learning.pipeline.digests import digests_of
+from hybrid_model_learning.pipeline.mode_figures import mode_figures
+from hybrid_model_learning.pipeline.models import Subsystem
+from hybrid_model_learning.results.digest import EventTable, GroundEvent, LogDigest
+from hybrid_model_learning.results.findings import episodes, ground_findings, own_faults, shares
+from hybrid_model_learning.wheels.kinds import ROLLING_KINDS
 
 
-def summarise(analysis: Analysis) -> dict[str, Any]:
-    tracked = [
-        n for n in analysis.model.subsystems if any(n in log.tracks for log in analysis.logs)
-    ]
+def summarise(analysis: Analysis, digests: Sequence[LogDigest] | None = None) -> dict[str, Any]:
+    """Given `digests`, it reads the logs of `analysis` only for a fitted model's intervals."""
+    logs = digests_of(analysis) if digests is None else digests
+    figures = mode_figures(analysis.model, analysis.logs if analysis.fitted else [])
+    subsystems = {
+        name: _subsystem(subsystem, name, having) | {"figures": figures[name]}
+        for name, subsystem in analysis.model.subsystems.items()
+        if (having := [log for log in logs if name in log.subsystems])
+    }
     return {
         "causal": analysis.causal,
-        "logs": [log.name for log in analysis.logs],
-        "subsystems": {name: _subsystem(analysis, name) for name in tracked},
+        "logs": [log.name for log in logs],
+        "subsystems": subsystems,
+        "ground": [_ground(log, event) for log in logs for event in log.ground],
         "warnings": list(analysis.warnings),
     }
 
 
-def _subsystem(analysis: Analysis, name: str) -> dict[str, Any]:
-    subsystem = analysis.model.subsystems[name]
-    logs = [log for log in analysis.logs if name in log.tracks]
-    use: dict[str, dict[str, float]] = {}
-    for index, mode in enumerate(subsystem.names):
-        seconds, loads = [], [np.empty(0)]
-        for log in logs:
-            events, track = log.events[name], log.tracks[name]
-            seconds += events.seconds(log.recording.period)[events.modes == index].tolist()
-            if track.loads is not None:
-                every = 1 + len(track.modes) // 50_000
-                loads.append(track.loads[::every, 0][track.modes[::every] == index])
-        load = np.concatenate(loads)
-        load = load[np.isfinite(load)]
-        if seconds:
-            use[mode] = {"events": len(seconds), "seconds": round(sum(seconds), 3)}
-        if seconds and len(load):
-            use[mode]["load_ratio"] = round(float(np.median(load)), 3)
+def _subsystem(subsystem: Subsystem, name: str, logs: Sequence[LogDigest]) -> dict[str, Any]:
+    tables = [log.subsystems[name].events for log in logs]
+    events = EventTable(*map(np.concatenate, zip(*tables, strict=True)))
+    seconds = np.concatenate([log.seconds(name) for log in logs])
+    use = {
+        mode: _use(EventTable(*(c[chosen] for c in events)), seconds[chosen], subsystem.kind(mode))
+        for index, mode in enumerate(subsystem.names)
+        if (chosen := events.modes == index).any()
+    }
     modes = [mode for mode in subsystem.names if mode != UNKNOWN]
     # Every wheel's model holds these two, so that it can be used on any other log.
     spare = [m for m in modes if m not in use and subsystem.kind(m) in ("nominal", "idle")]
-    samples = sum(int(log.recording.arrived.sum()) for log in logs)
+    log_likelihood = sum(log.subsystems[name].log_likelihood for log in logs)
     return {
         "modes": [mode for mode in modes if mode not in spare],
         "unseen": [mode for mode in modes if mode not in use],
         "kinds": {mode: subsystem.kinds[mode] for mode in modes if mode in subsystem.kinds},
         "use": use,
         "states": len(subsystem.automaton.states),
-        "log_likelihood": sum(log.tracks[name].log_likelihood for log in logs) / samples,
+        "log_likelihood": log_likelihood / sum(log.arrived for log in logs),
         "stop_reason": subsystem.record.stop_reason,
-        "guards": [
-            {"signal": guard.signal, "threshold": guard.threshold}
-            for guard in subsystem.automaton.guards
-        ],
+        "guards": _guards(subsystem.automaton) if subsystem.automaton.guards else [],
         "runners_up": list(subsystem.record.runners_up),
     }
 
 
+def _guards(model: Automaton) -> list[dict[str, Any]]:
+    from hybrid_model_learning.learning.guard_search import guard_sentences
+
+    return [
+        {"signal": guard.signal, "threshold": guard.threshold, "effect": sentence}
+        for guard, sentence in zip(model.guards, guard_sentences(model), strict=True)
+    ]
+
+
+def _use(events: EventTable, seconds: Floats, kind: str) -> dict[str, Any]:
+    use = _total(seconds)
+    if events.shared.any():
+        use["on_all_wheels"] = _total(seconds[events.shared])
+    rolled = np.isfinite(events.load) & ~events.shared
+    if kind in ROLLING_KINDS and rolled.any():
+        loads, weights = events.load[rolled], seconds[rolled]
+        order = loads.argsort()
+        middle = order[weights[order].cumsum().searchsorted(weights.sum() / 2)]
+        heading = np.average(events.heading[rolled], weights=weights)
+        use["load_ratio"] = round(float(loads[middle]), 3)
+        use["forward_share"] = round(float(1 + heading) / 2, 3)
+    return use
+
+
+def _total(seconds: Floats) -> dict[str, Any]:
+    return {"events": len(seconds), "seconds": round(float(seconds.sum()), 6)}
+
+
+def _ground(log: LogDigest, event: GroundEvent) -> dict[str, Any]:
+    seconds = round((event.last - event.first + 1) * log.period, 6)
+    load = {"load_ratio": round(event.load_ratio, 3)} if math.isfinite(event.load_ratio) else {}
+    times = {"start": event.start, "end": event.end, "seconds": seconds}
+    return {"log": log.name, **times, "kind": event.kind, **load}
+
+
 def summary_lines(summary: dict[str, Any]) -> list[str]:
-    """A line for each subsystem, with a wheel's faults first."""
+    """A line for each subsystem, with a wheel's faults first, and then the ground."""
     lines, width = [], max(map(len, summary["subsystems"]))
     for name, found in summary["subsystems"].items():
-        kinds, use = found["kinds"], found["use"]
-        total = sum(each["seconds"] for each in use.values())
-        notable = [mode for mode in use if mode == UNKNOWN or kinds.get(mode) in FAULT_KINDS]
-        parts = [_episodes(mode, use[mode]) for mode in notable]
-        if kinds and not notable:
+        parts = [f"{mode} {episodes(use)}" for mode, use in own_faults(found).items()]
+        if found["kinds"] and not parts:
             parts.append("no fault")
-        shares = [f"{m} {use[m]['seconds'] / total:.0%}" for m in use if m not in notable]
-        lines.append(f"{name:<{width}}  {'; '.join(filter(None, [*parts, ', '.join(shares)]))}")
-        notes = [
-            f"switches differently where {g['signal']} > {g['threshold']:.3g}"
-            for g in found["guards"]
-        ]
+        lines.append(f"{name:<{width}}  {'; '.join(filter(None, [*parts, shares(found)]))}")
+        notes = [guard["effect"] for guard in found["guards"]]
         notes += [f"never seen: {mode}" for mode in found["unseen"] if mode in found["modes"]]
         notes += [f"runner-up: {line}" for line in found["runners_up"][:3]]
         lines += [f"{'':<{width}}    {note}" for note in notes]
-    return lines
-
-
-def _episodes(mode: str, use: dict[str, Any]) -> str:
-    times = "once" if use["events"] == 1 else f"{use['events']} times"
-    load = f", {use['load_ratio']:.1f} × the nominal load" if "load_ratio" in use else ""
-    return f"{mode} {times}, {use['seconds']:.1f} s in all{load}"
+    return lines + [f"{'all wheels':<{width}}  {p}" for p in ground_findings(summary).values()]

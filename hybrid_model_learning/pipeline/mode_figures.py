@@ -1,0 +1,141 @@
+"""Each mode's physical figures, in the user's units and in seconds, with their intervals."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from hybrid_model_learning.arrays import Bools
+from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.learning.constraints import Frozen
+from hybrid_model_learning.learning.figures import Figure
+from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
+from hybrid_model_learning.model.feedback import loop_poles, steady_gains
+from hybrid_model_learning.model.series import Series
+from hybrid_model_learning.pipeline.analysis import LogModes
+from hybrid_model_learning.pipeline.learning import join_recordings
+from hybrid_model_learning.pipeline.models import Model, Subsystem, wheel_signals
+from hybrid_model_learning.wheels.balance import ACCELERATION, DIRECTION, VELOCITY
+from hybrid_model_learning.wheels.calibration import learning_rows
+from hybrid_model_learning.wheels.kinds import ROLLING_KINDS
+from hybrid_model_learning.wheels.motion import wheel_series
+from hybrid_model_learning.wheels.templates import at_rate, frozen_entries
+
+_WHEEL_TERMS = {"friction": DIRECTION, "viscous friction": VELOCITY, "inertia": ACCELERATION}
+_MOST_GAINS = 6  # of a regime
+_MOST_VALUES = 400  # in a model, beyond which intervals would cost more than learning it
+
+Figures = dict[tuple[str, str], Figure]  # by regime and name
+
+
+def mode_figures(model: Model, logs: Sequence[LogModes]) -> dict[str, list[dict[str, Any]]]:
+    """The intervals need the `logs` that the model was fitted to, and are left out with none."""
+    figures = {name: dict(_figures(each)) for name, each in model.subsystems.items()}
+    spans = {
+        name: _intervals(automaton, data, frozen, figures[name])
+        for name, automaton, data, frozen in (_fits(model, logs) if logs else ())
+    }
+    period = model.period or 1.0
+    described: dict[str, list[dict[str, Any]]] = {name: [] for name in figures}
+    for name, subsystem in model.subsystems.items():
+        for (regime, label), figure in figures[name].items():
+            span = spans.get(name, {}).get(str((regime, label)), (figure(subsystem.automaton),))
+            numbers = [float(f"{each * period**figure.time_power:.6g}") for each in span]
+            unit = ("s" if model.period else "samples") if figure.time_power else ""
+            if all(map(math.isfinite, numbers)):
+                described[name].append(
+                    {"mode": figure.mode, "regime": regime, "name": label, "unit": unit}
+                    | dict(zip(("value", "low", "high"), numbers, strict=False))
+                )
+    return described
+
+
+def _fits(
+    model: Model, logs: Sequence[LogModes]
+) -> Iterator[tuple[str, Automaton, Series, Frozen | None]]:
+    """Each automaton with the rows that it was fitted to, and what was held fixed."""
+    recording = join_recordings([log.recording for log in logs])
+    lengths = [len(log.recording.time) for log in logs]
+
+    def alive(name: str) -> Bools:
+        return np.repeat([name in log.tracks for log in logs], lengths)
+
+    for system in model.data(recording, skip=model.wheels):
+        system.series.outputs[~alive(system.name)] = np.nan
+        yield system.name, model.subsystems[system.name].automaton, system.series, None
+    if not model.drivetrain:
+        return
+    signals = wheel_signals(model.wheels, recording.signals, recording.values, recording.bounds)
+    rows, stride, _, fresh = learning_rows(signals, recording.period)
+    features = model.drivetrain.rows(signals, rows)
+    for name, table, motions in zip(model.wheels, *features[:2], strict=True):
+        wheel = model.subsystems[name]
+        data = wheel_series(table, motions, fresh, wheel.kinds, stride * recording.period)
+        data.outputs[~alive(name)[rows]] = np.nan
+        # A wheel's noise mostly rests on its floor, and its switching barely moves its friction.
+        frozen = {**frozen_entries(wheel.automaton, wheel.kinds), "R": True, "transitions": True}
+        yield name, at_rate(wheel.automaton, stride), data, frozen
+
+
+def _intervals(
+    model: Automaton, data: Series, frozen: Frozen | None, figures: Figures
+) -> dict[str, Any]:
+    from hybrid_model_learning.learning.intervals import intervals
+
+    values = sum(getattr(model, name).size for name in (*"ABbQCDdR", "transitions"))
+    if not figures or (frozen is None and values > _MOST_VALUES):
+        return {}
+    try:
+        return intervals(model, data, {str(key): f for key, f in figures.items()}, frozen=frozen)
+    except (InputError, np.linalg.LinAlgError):  # Too little data: the values stand alone.
+        return {}
+
+
+def _figures(subsystem: Subsystem) -> Iterator[tuple[tuple[str, str], Figure]]:
+    modes = subsystem.automaton.regime_modes
+    for regime, mode in enumerate(modes):
+        label = f"{mode} #{modes[: regime + 1].count(mode)}" if modes.count(mode) > 1 else mode
+        if subsystem.signals.is_wheel:
+            if subsystem.kind(mode) not in ROLLING_KINDS:
+                continue
+            for name, column in _WHEEL_TERMS.items():
+                yield (label, name), Figure(partial(_term, regime, column), mode=mode)
+        elif mode != UNKNOWN:
+            for name, figure in _responses(subsystem, regime):
+                yield (label, name), figure
+        for row, output in enumerate(subsystem.automaton.outputs[:_MOST_GAINS]):
+            yield (label, f"noise of {output}"), Figure(partial(_noise, regime, row), True, 0, mode)
+
+
+def _responses(subsystem: Subsystem, regime: int) -> Iterator[tuple[str, Figure]]:
+    model, mode = subsystem.automaton, subsystem.automaton.regime_modes[regime]
+    slowest = loop_poles(model, subsystem.features, regime).max(initial=0.0)
+    if slowest >= 1:  # It never settles.
+        return
+    pairs = product(enumerate(model.outputs), enumerate(subsystem.signals.inputs))
+    for (row, output), (column, cause) in list(pairs)[:_MOST_GAINS]:
+        gain = partial(_gain, subsystem, regime, row, column)
+        yield f"gain of {output} per {cause}", Figure(gain, mode=mode)
+    if slowest > 0:
+        yield "time constant", Figure(partial(_time_constant, subsystem, regime), True, 1, mode)
+
+
+def _term(regime: int, column: int, model: Automaton) -> float:
+    return float(model.D[regime, 0, column])
+
+
+def _noise(regime: int, row: int, model: Automaton) -> float:
+    return math.sqrt(abs(model.R[regime, row, row]))
+
+
+def _gain(subsystem: Subsystem, regime: int, row: int, column: int, model: Automaton) -> float:
+    gains = steady_gains(model, subsystem.features, subsystem.signals.inputs, regime)
+    return float(gains[row, column])
+
+
+def _time_constant(subsystem: Subsystem, regime: int, model: Automaton) -> float:
+    slowest = loop_poles(model, subsystem.features, regime)[0]
+    return -1 / math.log(slowest) if 0 < slowest < 1 else math.nan
