@@ -23,6 +23,7 @@ Fit = Callable[[Floats, Sequence[Estimate], int], list[Estimate]]
 _ITERATIONS = 300
 _MOST_COMPARED = 400  # Points on which starts are compared.
 _MOST_REFINED = 4000  # Points on which the best start runs to the end.
+_MOST_FOR_UM = 100_000  # Points: its time grows with their square.
 _MOST_PAIRS = 1e11  # Pairs of points in the last run, on all of them.
 
 
@@ -64,8 +65,8 @@ def read_by_slides(
             if unfolded
             else random_starts(some, options.restarts, rng)
         )
-        fit, fitted = (fit_um, points) if method == "um" else (fit_pm, some)
-        estimate = best_fit(fit, fitted, starts, rng)
+        fitted = subsample(points, _MOST_FOR_UM, rng) if method == "um" else some
+        estimate = best_fit(fit_um if method == "um" else fit_pm, fitted, starts, rng)
         parents = best_tree(some, estimate.A)
         ages = depths(parents) + 1.0
 
@@ -75,6 +76,8 @@ def read_by_slides(
         ages, predecessors = ages[KDTree(some).query(points)[1]], None
         what = "the ages come" if method == "um" else f"{method}'s answer comes"
         warnings.append(f"{what} from a random {len(some)} of the {len(points)} points")
+    if method == "um" and len(points) > _MOST_FOR_UM:
+        warnings.append(f"um's A comes from a random {_MOST_FOR_UM} of the {len(points)} points")
     if method == "um":
         predecessors = nearest_predecessors(points, estimate.A)
     return _both_ways(points, estimate, ages, predecessors, start), warnings
