@@ -7,6 +7,8 @@ from typing import Any
 _HOMES = {
     "learn": "api",
     "estimate": "api",
+    "predict": "api",
+    "Prediction": "pipeline.prediction",
     "ask": "api",
     "Answer": "queries.answers",
     "Question": "pipeline.questions",

@@ -16,6 +16,7 @@ from hybrid_model_learning.pipeline.array_logs import Signals, array_sources
 from hybrid_model_learning.pipeline.learning import join_recordings
 from hybrid_model_learning.pipeline.model_file import model_text
 from hybrid_model_learning.pipeline.models import Model
+from hybrid_model_learning.pipeline.prediction import Prediction, predict_arrays
 from hybrid_model_learning.pipeline.questions import Asking, Question, choose_questions
 from hybrid_model_learning.pipeline.result_files import write_results
 from hybrid_model_learning.pipeline.runs import estimate_from, learn_from, plan_of
@@ -144,6 +145,24 @@ def estimate(
     given = _roles(outputs, inputs, current, velocity, command)
     sources = array_sources(given, _period(None, model), model)
     return Result(**vars(estimate_from(sources, model, causal=causal)))
+
+
+def predict(
+    model: Model,
+    inputs: Signals = None,
+    *,
+    outputs: Signals = None,
+    velocity: Signals = None,
+    command: Signals = None,
+    current: Signals = None,
+    seed: int = 0,
+) -> Prediction:
+    """A free run from `inputs`, or wheels' currents from their `velocity`.
+
+    `outputs` or `current`, if given, are only compared with it.
+    """
+    given = _roles(outputs, inputs, current, velocity, command)
+    return predict_arrays(model, given, _period(None, model), seed)
 
 
 def _roles(*signals: Signals) -> dict[str, Signals]:

@@ -58,6 +58,10 @@ def _unread(settings: LearnSettings, sources: Sources) -> list[str]:
 def run_estimate(settings: EstimateSettings) -> Summary:
     model = load_model(settings.model)
     analysis = estimate_from(read_to_estimate(settings, model), model, causal=settings.causal)
+    if settings.bag:
+        from hybrid_model_learning.pipeline.mode_bags import bag_paths, write_mode_bags
+
+        write_mode_bags(analysis, bag_paths(settings.out, [log.name for log in analysis.logs]))
     return write_results(analysis, settings.out)
 
 

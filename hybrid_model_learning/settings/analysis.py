@@ -46,6 +46,7 @@ class ModelSettings(LogSettings, _ModelFirst):
 
 class EstimateSettings(ModelSettings):
     causal: bool = Field(False, description="use only the past, as the live estimator does")
+    bag: bool = Field(False, description="also write each log's modes as a bag of ModeEstimates")
 
 
 class LearnSettings(LogSettings):
