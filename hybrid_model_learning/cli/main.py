@@ -19,6 +19,7 @@ COMMANDS = {
     "inspect": ("logs", "list a log's topics or columns, rates, gaps and wheels"),
     "learn": ("analysis", "learn a model and every sample's mode from logs"),
     "estimate": ("analysis", "find the modes in logs with a learned model"),
+    "predict": ("predict", "run a model freely from a log's inputs, and give its fit"),
     "ask": ("ask", "ask the most valuable questions about a finished learn"),
     "unordered": ("unordered", "learn dynamics from snapshots that have no order"),
     "doctor": ("doctor", "check the install, and compile the kernels"),

@@ -1,0 +1,1 @@
+../../msg/ModeEstimates.msg
