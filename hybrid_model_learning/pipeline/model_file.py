@@ -107,7 +107,7 @@ def _model_from(document: Any, source: str) -> Model:
     for name, subsystem in entry.subsystems.items():
         try:
             subsystems[name] = (_wheel if subsystem.signals.is_wheel else _system)(subsystem)
-        except InputError as error:
+        except (InputError, OverflowError) as error:
             raise InputError(f"{source}: {name}: {error}") from None
     wheels = {name for name, each in subsystems.items() if each.signals.is_wheel}
     if wheels != set(entry.drivetrain.wheels if entry.drivetrain else ()):

@@ -72,7 +72,9 @@ def regime_use(
         needed = _SEPARATION_IN_STEPS if abrupt >= _LEAST_ABRUPT and steps_tell else separation
         distance = np.quantile(seen, _CLEARER) if agrees and measurable else 0.0
         distinct = distance >= max(least, needed * drivetrain.roughness)
-        lasts = period * lasting[here].sum() >= max(_LEAST_TIME, period * here.sum() / 2)
+        seconds = period * lasting[here].sum()
+        distinct = distinct and seconds * distance**2 >= _LEAST_TIME  # A mild one needs longer.
+        lasts = seconds >= max(_LEAST_TIME, period * here.sum() / 2)
         found.append(RegimeUse(period * here.sum(), lasts, kind, bool(distinct)))
     return found
 
