@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,20 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.simulation.scenarios import LONGEST_DURATION
 from hybrid_model_learning.simulation.simulator import RoverRun
+from hybrid_model_learning.simulation.systems import (
+    THESIS_INPUT_DEVIATION,
+    thesis_wheel,
+    white_noise_run,
+)
 from hybrid_model_learning.telemetry.tables import write_table
 from hybrid_model_learning.wheels.kinds import KINDS
 
 EPOCH = 1_700_000_000  # A log's clock reads this plus `RoverRun.time`, in seconds.
 
+_THESIS_RATE = 50  # Hz; the thesis gives none
+_NUMBER = "std_msgs/msg/Float64"
 _JOINT_STATE = "sensor_msgs/msg/JointState"
 _OTHER_JOINTS = ("mast_pan_joint", "mast_tilt_joint")
 _LATENCY = 1_500_000  # ns from a stamp to the recorder
@@ -35,17 +43,50 @@ def refuse_existing(log: Path) -> None:
 
 def write_run(run: RoverRun, log: Path, *, command: bool = False, storage: str = "mcap") -> Path:
     """Writes a new bag, or a table if `log` ends in .csv. Returns the labels file's path."""
+    stamps = _stamps(run.time)
+    wheel, stretches = _stretches(stamps[run.arrived], run.modes[run.arrived].T, KINDS)
+    return _write_log(
+        log,
+        lambda path: write_table(path, _signal_columns(run, stamps, command)),
+        lambda path: _write_bag(path, run, stamps, command, storage),
+        {"subsystem": np.array(run.names)[wheel]} | stretches,
+    )
+
+
+def write_thesis_wheel(log: Path, *, duration: float, seed: int = 0, storage: str = "mcap") -> Path:
+    """As `write_run`, for the thesis's linear wheel under a white voltage."""
+    if not 1 / _THESIS_RATE <= duration <= LONGEST_DURATION:
+        limits = f"{1 / _THESIS_RATE:g} to {LONGEST_DURATION:g} s"
+        raise InputError(f"the duration must be {limits}, not {duration:g}")
+    model = thesis_wheel()
+    drawn = white_noise_run(model, round(duration * _THESIS_RATE), seed, THESIS_INPUT_DEVIATION)
+    stamps = _stamps(np.arange(len(drawn.modes)) / _THESIS_RATE)
+    signals = {"voltage": drawn.inputs[:, 0], "velocity": drawn.outputs[:, 0]}
+    return _write_log(
+        log,
+        lambda path: write_table(path, {"time": np.round(stamps / 1e9, 6), **signals}),
+        lambda path: _write_numbers(path, signals, stamps, storage),
+        _stretches(stamps, drawn.modes[None], model.modes)[1],
+    )
+
+
+def _stamps(time: Floats) -> Ints:
+    return EPOCH * 10**9 + np.round(time * 1e6).astype(np.int64) * 1000
+
+
+def _write_log(
+    log: Path,
+    as_table: Callable[[Path], None],
+    as_bag: Callable[[Path], None],
+    labels: dict[str, Any],
+) -> Path:
     refuse_existing(log)
     log.parent.mkdir(parents=True, exist_ok=True)
-    stamps = EPOCH * 10**9 + np.round(run.time * 1e6).astype(np.int64) * 1000
     # An interrupted run leaves no half-written log under the user's name.
     with tempfile.TemporaryDirectory(dir=log.parent, prefix=".staging-") as scratch:
         draft = Path(scratch) / log.name
-        if log.suffix.lower() == ".csv":
-            write_table(draft, _signal_columns(run, stamps, command))
-        else:
-            _write_bag(draft, run, stamps, command, storage)
-        write_table(labels_path(draft), _label_columns(run, stamps, log.name))
+        (as_table if log.suffix.lower() == ".csv" else as_bag)(draft)
+        write_table(labels_path(draft), {"log": np.full(len(labels["mode"]), log.name)} | labels)
         refuse_existing(log)
         draft.rename(log)
         return labels_path(draft).rename(labels_path(log))
@@ -59,22 +100,39 @@ def _signal_columns(run: RoverRun, stamps: Ints, command: bool) -> dict[str, Any
     return columns
 
 
-def _label_columns(run: RoverRun, stamps: Ints, log_name: str) -> dict[str, Any]:
-    """A row for each stretch of one mode, among the messages that arrived."""
-    time, modes = stamps[run.arrived] / 1e9, run.modes[run.arrived].T
+def _stretches(stamps: Ints, modes: Ints, names: Sequence[str]) -> tuple[Ints, dict[str, Any]]:
+    """Each stretch of one mode in `modes` (wheels, samples): its wheel, and its label's columns."""
+    time = stamps / 1e9
     wheel, first = np.nonzero(np.diff(modes, prepend=-1))
     _, last = np.nonzero(np.diff(modes, append=-1))
-    return {
-        "log": np.full(len(wheel), log_name),
-        "subsystem": np.array(run.names)[wheel],
+    return wheel, {
         "start": np.round(time[first] - _MARGIN, 6),
         "end": np.round(time[last] + _MARGIN, 6),
-        "mode": np.array(KINDS)[modes[wheel, first]],
+        "mode": np.array(names)[modes[wheel, first]],
     }
 
 
-def _write_bag(path: Path, run: RoverRun, stamps: Ints, command: bool, storage: str) -> None:
+def _bag_writer(path: Path, storage: str) -> Any:
     from rosbags.rosbag2 import StoragePlugin, Writer
+
+    return Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
+
+
+def _write_numbers(path: Path, signals: dict[str, Floats], stamps: Ints, storage: str) -> None:
+    """A topic for each signal. Such messages have no header, so each is received at its stamp."""
+    from rosbags.typesys import Stores, get_typestore
+
+    store = get_typestore(Stores.ROS2_JAZZY)
+    with _bag_writer(path, storage) as writer:
+        topics = [writer.add_connection(f"/{name}", _NUMBER, typestore=store) for name in signals]
+        for stamp, *values in zip(stamps.tolist(), *signals.values(), strict=True):
+            for topic, value in zip(topics, values, strict=True):
+                writer.write(
+                    topic, stamp, store.serialize_cdr(store.types[_NUMBER](value), _NUMBER)
+                )
+
+
+def _write_bag(path: Path, run: RoverRun, stamps: Ints, command: bool, storage: str) -> None:
     from rosbags.typesys import Stores, get_typestore
 
     store = get_typestore(Stores.ROS2_JAZZY)
@@ -87,7 +145,7 @@ def _write_bag(path: Path, run: RoverRun, stamps: Ints, command: bool, storage: 
         commands = _joint_states(store, run.names, stamps, [empty, run.command, empty])
         topics["/wheel_commands"] = commands, [True] * len(stamps)
 
-    with Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
+    with _bag_writer(path, storage) as writer:
         streams = [
             (writer.add_connection(topic, _JOINT_STATE, typestore=store), *contents)
             for topic, contents in topics.items()

@@ -10,7 +10,8 @@ from hybrid_model_learning.settings.base import Settings, positional
 
 class SimulateSettings(Settings):
     scenario: str = positional(
-        "healthy, sticking, dragging, stalled, dead_motor, slipping, mixed or soft_ground"
+        "healthy, sticking, dragging, stalled, dead_motor, slipping, mixed, soft_ground "
+        "or thesis_wheel"
     )
     out: Path = Field(
         description="a new bag folder, or a new .csv table; the true modes go to OUT.labels.csv"
