@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy.optimize import Bounds
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
-from hybrid_model_learning.learning.em import Fit, fit_em, noise_floors
+from hybrid_model_learning.inference.layout import STATES, moments_of, parameters_of
+from hybrid_model_learning.inference.passes import Labels, expected_moments, labels_for
+from hybrid_model_learning.learning.em import Fit, climb, noise_floors
 from hybrid_model_learning.learning.kmeans_clusters import (
     Gaussians,
     best_separated,
@@ -20,6 +23,7 @@ from hybrid_model_learning.learning.kmeans_clusters import (
 )
 from hybrid_model_learning.learning.kmeans_objectives import MAXIMISERS, Maximiser
 from hybrid_model_learning.learning.kmeans_space import ModelSpace
+from hybrid_model_learning.learning.stability import is_stable
 from hybrid_model_learning.model.automaton import Automaton, automaton, check_sizes
 from hybrid_model_learning.model.guards import Guard
 from hybrid_model_learning.model.series import Series
@@ -87,6 +91,7 @@ def kmeans_em(
         if guard.signal in like.states:
             raise InputError(f"guard '{guard}' reads a state, whose meaning a restart changes")
     space, floors = ModelSpace(like, data), noise_floors(data)
+    e_step = partial(_checked_moments, data, labels_for(like, data))
     if runs > at_random and len(space.low) > MOST_PARAMETERS:
         raise InputError(f"kMeans-EM takes {MOST_PARAMETERS} parameters, not {len(space.low)}")
 
@@ -101,7 +106,7 @@ def kmeans_em(
             labels = k_means(ends, count) if clusters == "grow" else best_separated(ends)
             separation = silhouette(ends, labels)
             start, rejected = _next_start(MAXIMISERS[objective], ends, labels, space, random)
-        fit = fit_em(space.start_at(start), data, floors=floors, iterations=iterations)
+        fit = climb(space.start_at(start), e_step, len(data), floors, iterations=iterations)
         end = space.point_of(fit.model, fit.moments)
         done.append(Run(fit, start, end, time.thread_time() - began, labels, separation, rejected))
         if progress and progress(done[-1]):
@@ -122,6 +127,22 @@ def random_restarts(
     return kmeans_em(
         like, data, runs=runs, first=runs, iterations=iterations, seed=seed, progress=progress
     )
+
+
+def _checked_moments(data: Series, labels: Labels, flat: Floats) -> tuple[float, Floats]:
+    """Wild starts pass through unstable models, where rounding can swamp the backward pass.
+
+    Such a model gets no likelihood, so that EM takes a shorter step.
+    """
+    log_likelihood, sums = expected_moments(flat, data, labels)
+    gram = moments_of(sums, flat).observation.sum(axis=0)
+    try:
+        np.linalg.cholesky(gram + np.diag(0.01 * np.abs(gram.diagonal()) + 1e-100))
+    except np.linalg.LinAlgError:
+        n = int(flat[STATES])
+        if n and not is_stable(parameters_of(flat).dynamics[:, :n], 1.001):
+            return -math.inf, sums
+    return log_likelihood, sums
 
 
 def _next_start(
