@@ -1,7 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-library test-nodes ros-build lint
+.PHONY: demo test test-library test-nodes ros-build lint browser
 
 demo: $(VENV)/runtime
 	$(BIN)/hml demo --out out/demo
@@ -17,8 +17,15 @@ test-nodes: ros-build
 ros-build:
 	.ci/ros build
 
-test-library: lint
+test-library: lint browser
 	$(BIN)/pytest -q -n 2
+
+# The report's tests drive Debian's Chromium. Only root gets it installed unasked.
+browser:
+	@command -v chromium >/dev/null || if [ "$$(id -u)" = 0 ]; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
+	else echo "The report's tests need Chromium: sudo apt-get install chromium" >&2; exit 1; fi
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check .

@@ -30,6 +30,7 @@ setup(
             "matplotlib",
             "mypy",
             "networkx",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",
