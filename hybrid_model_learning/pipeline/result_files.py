@@ -25,14 +25,14 @@ def write_results(
     with staged(folder) as scratch:
         write_table(scratch / "modes.csv", _mode_columns(analysis))
         write_table(scratch / "events.csv", _event_columns(analysis))
-        (scratch / "report.html").write_bytes(_report(analysis.model, summary, digests))
+        (scratch / "report.html").write_bytes(report_of(analysis.model, summary, digests))
         described = json.dumps(summary, indent=2, allow_nan=False) + "\n"
         for name, text in {"summary.json": described, **(texts or {})}.items():
             (scratch / name).write_text(text, encoding="utf-8")
     return summary
 
 
-def _report(model: Model, summary: dict[str, Any], digests: Sequence[LogDigest]) -> bytes:
+def report_of(model: Model, summary: dict[str, Any], digests: Sequence[LogDigest]) -> bytes:
     from hybrid_model_learning.report.page import Fitted, report_page
 
     fitted = {n: Fitted(s.automaton, s.names, s.record.trace) for n, s in model.subsystems.items()}

@@ -1,0 +1,61 @@
+"""The report's cost: the time to make it, its size, and the time that Chromium takes to open it.
+
+python -m benchmarks.report
+"""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import hybrid_model_learning as hml
+from hybrid_model_learning.pipeline.digests import digests_of
+from hybrid_model_learning.pipeline.result_files import report_of
+from hybrid_model_learning.pipeline.summary import summarise
+from hybrid_model_learning.simulation.rovers import Rover
+
+# Six wheels: the rate in Hz, the minutes in all, and the number of logs.
+CASES = ((50.0, 30, 1), (100.0, 60, 1), (50.0, 300, 300))
+
+
+def analysed(rate: float, minutes: int, logs: int) -> "hml.Result":
+    run = hml.simulate("mixed", rover=Rover(rate=rate), duration=60 * min(minutes, 60))
+    ten_minutes, length = slice(round(600 * rate)), round(60 * rate * minutes / logs)
+    model = hml.learn(
+        current=run.current[ten_minutes], velocity=run.velocity[ten_minutes], period=run.period
+    ).model
+    starts = [log * length % len(run.time) for log in range(logs)]
+    current, velocity = ([x[s : s + length] for s in starts] for x in (run.current, run.velocity))
+    return hml.estimate(model, current=current, velocity=velocity)
+
+
+def main() -> None:
+    print("six wheels                     events  made (CPU)     size   opened  main thread (CPU)")
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser.new_page().set_content("<p>The browser is running already.")
+        for rate, minutes, logs in CASES:
+            result, path = analysed(rate, minutes, logs), Path(folder) / f"{minutes}.html"
+            start = time.process_time()
+            digests = digests_of(result)
+            size = path.write_bytes(report_of(result.model, summarise(result, digests), digests))
+            made = time.process_time() - start
+
+            page = browser.new_page()
+            tools = page.context.new_cdp_session(page)
+            tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+            start = time.perf_counter()
+            page.goto(path.as_uri())
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            opened = time.perf_counter() - start
+            used = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+            print(
+                f"{minutes:>3} min at {rate:3.0f} Hz, {logs:>3} logs {page.evaluate('allEvents.length'):>9}"
+                f" {made:9.2f} s {size / 1e6:5.1f} MB {opened:6.2f} s {used['TaskDuration']:6.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    main()
