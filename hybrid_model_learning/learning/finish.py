@@ -22,19 +22,19 @@ class Climber:
     """Cuts the data into shards of a fixed size, so that the sums are the same on any cores."""
 
     def __init__(self, data: Series, floors: Floats, shard: int, effort: Effort) -> None:
-        self.data, self._floors, self._effort = data, floors, effort
+        self.data, self._floors, self.effort = data, floors, effort
         self._shards = shards(data, shard)
 
     def fit(
         self, model: Automaton, iterations: int, tolerance: float, frozen: Frozen | None = None
     ) -> Fit:
         return climb(
-            model, self._e_step, len(self.data), self._floors, frozen={**_START, **(frozen or {})},
-            iterations=iterations, tolerance=tolerance, progress=self._effort.spent,
+            model, self.e_step, len(self.data), self._floors, frozen={**_START, **(frozen or {})},
+            iterations=iterations, tolerance=tolerance, progress=self.effort.spent,
         )  # fmt: skip
 
     def moments(self, model: Automaton) -> Floats:
-        return self._e_step(pack(model))[1]
+        return self.e_step(pack(model))[1]
 
     def with_tails_if_needed(self, model: Automaton) -> Automaton:
         """EM learns the weight of tails that start heavy, but leaves Gaussian ones as they are."""
@@ -48,10 +48,10 @@ class Climber:
         )
 
     def _log_likelihood(self, model: Automaton) -> float:
-        posteriors = self._effort.map(lambda shard: filter_modes(model, shard), self._shards)
+        posteriors = self.effort.map(lambda shard: filter_modes(model, shard), self._shards)
         return sum(posterior.log_likelihood for posterior in posteriors)
 
-    def _e_step(self, flat: Floats) -> tuple[float, Floats]:
-        parts = self._effort.map(lambda data: expected_moments(flat, data, NO_LABELS), self._shards)
+    def e_step(self, flat: Floats) -> tuple[float, Floats]:
+        parts = self.effort.map(lambda data: expected_moments(flat, data, NO_LABELS), self._shards)
         likelihoods, sums = zip(*parts, strict=True)
         return sum(likelihoods), sum(sums[1:], sums[0])

@@ -73,7 +73,7 @@ def _position_gradient_step(flat: Floats, target: Floats, sums: Floats) -> Float
     for name, noise in (("dynamics", "Q"), ("observation", "R")):
         if getattr(model, noise).size:
             arrays = getattr(model, name), getattr(model, noise), getattr(moments, name)
-            getattr(slope, name)[:], getattr(slope, noise)[:] = _regression_gradient(*arrays)
+            getattr(slope, name)[:], getattr(slope, noise)[:] = regression_gradient(*arrays)
     ratios = parameters_of(target).transitions / np.maximum(model.transitions, 1e-300)
     slope.transitions[:] = moments.transitions.sum(axis=2, keepdims=True) * (ratios - 1)
     return vectors * _leaping(flat)
@@ -89,7 +89,7 @@ def _leaping(flat: Floats) -> Floats:
     return mask
 
 
-def _regression_gradient(W: Floats, noise: Floats, grams: Floats) -> tuple[Floats, Floats]:
+def regression_gradient(W: Floats, noise: Floats, grams: Floats) -> tuple[Floats, Floats]:
     """By Fisher's identity, the likelihood's gradient is that of the expected complete data's."""
     z, size = W.shape[1:]
     precision = np.linalg.inv(noise + (1e-12 * noise + 1e-100) * np.eye(size))

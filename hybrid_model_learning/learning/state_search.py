@@ -12,6 +12,7 @@ from hybrid_model_learning.learning.evidence import schwarz_score, without_weake
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.learning.grouping import echoes
 from hybrid_model_learning.learning.growth import HOPELESS_LOSS, Regression
+from hybrid_model_learning.learning.realignment import realigned
 from hybrid_model_learning.learning.subspace import Subspace
 from hybrid_model_learning.model.automaton import Automaton, automaton
 from hybrid_model_learning.model.series import Series
@@ -19,6 +20,7 @@ from hybrid_model_learning.model.series import Series
 # Unasked, no larger model is tried: it would take long to compile and to run.
 MOST_STATES, MOST_OUTPUTS = 6, 6
 _ITERATIONS, _TOLERANCE = 100, 1e-4
+_MOST_TURNS, _TURN_ITERATIONS, _LEAST_REALIGNMENT = 6, 8, 0.005
 _CLEARLY_HEAVY_TAIL = 8.0
 
 
@@ -59,14 +61,14 @@ def state_starts(
     return [replace(automaton(**names, **arrays), tail_dof=tail) for arrays in subspace.starts(n)]
 
 
-def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Automaton:
+def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Fit:
     fits = [climber.fit(start, iterations, _TOLERANCE) for start in starts]
-    return max(fits, key=lambda fit: fit.log_likelihood).model
+    return max(fits, key=lambda fit: fit.log_likelihood)
 
 
-def converged(model: Automaton, climber: Climber, modes: int | None) -> Fit:
+def converged(heat: Fit, climber: Climber, modes: int | None) -> Fit:
     """Climbs, then drops each regime that only made up for the regression's lack of states."""
-    best, samples = climber.fit(model, _ITERATIONS, _TOLERANCE), len(climber.data)
+    best, samples = _climbed(heat, climber), len(climber.data)
     heavy = climber.with_tails_if_needed(best.model)
     if heavy.tail_dof < best.model.tail_dof:
         best = climber.fit(heavy, _ITERATIONS, _TOLERANCE)
@@ -75,11 +77,25 @@ def converged(model: Automaton, climber: Climber, modes: int | None) -> Fit:
         hopeless = best.log_likelihood - log_likelihood / samples > HOPELESS_LOSS
         if hopeless or len(start.modes) < (modes or 1):
             break
-        trial = climber.fit(start, _ITERATIONS, _TOLERANCE)
+        trial = _climbed(climber.fit(start, 2, _TOLERANCE), climber)
         if schwarz_score(trial, samples) < schwarz_score(best, samples):
             break
         best = trial
     return best
+
+
+def _climbed(fit: Fit, climber: Climber) -> Fit:
+    """Turns of realigning the regimes' bases and of EM, for as long as the former helps."""
+    for _ in range(_MOST_TURNS if fit.model.regimes > 1 else 0):
+        if climber.effort.spent():
+            return fit
+        before = fit.log_likelihood
+        fit = climber.fit(realigned(fit, climber.e_step), _TURN_ITERATIONS, _TOLERANCE)
+        if fit.trace[0] - before < _LEAST_REALIGNMENT:
+            break
+    if fit.stop_reason == "converged":
+        return fit
+    return climber.fit(fit.model, _ITERATIONS, _TOLERANCE)
 
 
 def _lasting_labels(regimes: Ints, lasting: Bools) -> Ints:

@@ -64,13 +64,13 @@ def find_structure(
     if starts:
         effort.say(f"fitting {_count(len(starts[0].states), 'state')}; a new size compiles first")
         climber = Climber(plain, problem.floors, SEARCH_SHARD, effort)
-        rival = regression_score()
-        with_states = best_heat(starts, climber, _SHORT_HEAT)
-        if score(with_states, plain) < rival:
+        rival, hopeless = regression_score(), False
+        fit = best_heat(starts, climber, _SHORT_HEAT)
+        if score(fit.model, plain) < rival - _HOPELESS_START:
             starts = [climber.with_tails_if_needed(start) for start in starts]
-            with_states = best_heat(starts, climber, _LONG_HEAT)
-        if states or score(with_states, plain) > rival - _HOPELESS_START:
-            with_states = converged(with_states, climber, modes).model
+            fit = best_heat(starts, climber, _LONG_HEAT)
+            hopeless = not states and score(fit.model, plain) < rival - _HOPELESS_START
+        with_states = (fit if hopeless else converged(fit, climber, modes)).model
         state_score = score(with_states, plain)
 
     prospects = 2 * growth.prospects() + scores.max() - scores[regression.order]

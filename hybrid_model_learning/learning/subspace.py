@@ -141,7 +141,7 @@ class Subspace:
             G = _regress(predicted, self.y[k], ridge=1e-4)
             Q, S = _spread(state - predicted[:, :n]), _spread(self.y[k] - predicted @ G)
             # The two noises share these innovations, and every state may move.
-            Q = Q / 2 + 0.05 * np.diag(Q.diagonal()) + 1e-6 * np.eye(n)
+            Q = Q / 2 + 0.1 * Q.diagonal().mean() * np.eye(n)
             regimes.append({
                 "A": F[:n].T, "B": F[n:-1].T, "b": F[-1], "Q": Q,
                 "C": G[:n].T, "D": G[n:-1].T, "d": G[-1], "R": S / 2,
