@@ -27,7 +27,7 @@ def with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
     both = _apart(np.dstack([rows.terms, current]), used, 0.0 if few else _SLOW_SHARE)
     terms, target = both[:, :-1], both[:, -1]
     coefficients = _robust_fit(terms, target, drivetrain.top_speed)
-    if coefficients[VELOCITY] < 0:  # No wheel rolls more freely at speed: the ground differed.
+    if coefficients[[DIRECTION, VELOCITY]].min() < 0:  # Then the ground differed between speeds.
         terms[:, VELOCITY] = 0.0
         coefficients = _robust_fit(terms, target, drivetrain.top_speed)
     errors = current - rows.terms @ coefficients
