@@ -23,11 +23,14 @@ sys.path += [str(ROOT), str(ROOT / "test" / "nodes")]
 from harness import Ros, cpu_seconds, megabytes  # noqa: E402
 from hybrid_model_learning.msg import ModeEstimates  # noqa: E402
 
-from benchmarks.onboard_drive import Onboard  # noqa: E402
+from benchmarks.onboard_drive import Onboard, recording_of_run  # noqa: E402
 from hybrid_model_learning.nodes.messages import make  # noqa: E402
 from hybrid_model_learning.nodes.topics import STREAM  # noqa: E402
+from hybrid_model_learning.pipeline.learning import learn_model  # noqa: E402
+from hybrid_model_learning.pipeline.model_file import save_model  # noqa: E402
 from hybrid_model_learning.simulation.rovers import ROVERS  # noqa: E402
 from hybrid_model_learning.simulation.scenarios import simulate_rover  # noqa: E402
+from hybrid_model_learning.telemetry.wheel_names import wheels_from_joints  # noqa: E402
 
 NEIGHBOURS = Path(__file__).with_name("nodes_neighbours.py")
 
@@ -37,11 +40,14 @@ class Rig:
 
     def __init__(self, ros: Ros, rate: float, *, relay: bool) -> None:
         rover = replace(ROVERS["default"], rate=rate)
-        self.run = simulate_rover("mixed", rover=rover, duration=700, seed=1)
-        with Onboard(self.run.names, self.run.period, ros.folder / "state") as onboard:
-            onboard.drive(self.run)
+        self.run = simulate_rover("mixed", rover=rover, duration=min(700, 3e5 / rate), seed=1)
+        given = {"state_dir": str(ros.folder / "state"), "model": str(ros.folder / "model.yaml")}
+        wheels = wheels_from_joints(self.run.names)
+        save_model(learn_model(recording_of_run(self.run), wheels), given["model"])
+        filling = {"model": given["model"], "learning": "off"}  # the learner's buffer
+        with Onboard(self.run.names, self.run.period, ros.folder / "state", **filling) as onboard:
+            onboard.drive(self.run, block=4.0)
             self.lookahead = onboard.estimator.live.lookahead
-        given = {"state_dir": ros.folder / "state"}
         self.nodes = {name: ros.start(name, given) for name in ("mode_estimator", "model_learner")}
         ros.until(lambda: all(ros.state(name) == "active" for name in self.nodes))
         self.inputs = [ros.publisher(JointState, "joint_states", subscribers=2)]
@@ -52,6 +58,10 @@ class Rig:
             self.outputs.append(self._reader(ros, JointState, "relayed"))
         self.sample = 0
         self.play(4.0)
+        worker = self.nodes["model_learner"].children()[0]
+        used = -1.0
+        while used != (used := cpu_seconds(worker)):  # until it has started, and is at rest
+            self.play(1.0)
 
     def _reader(self, ros: Ros, kind: type, topic: str) -> Any:
         reader = ros.node.create_subscription(kind, topic, lambda _: None, STREAM, raw=True)

@@ -16,7 +16,7 @@ from hybrid_model_learning.onboard.revisions import Revision
 from hybrid_model_learning.onboard.sources import Source
 from hybrid_model_learning.onboard.store import Store
 from hybrid_model_learning.pipeline.models import signals_of
-from hybrid_model_learning.settings.onboard import EstimatorSettings, LearnerSettings
+from hybrid_model_learning.settings.nodes import EstimatorSettings, LearnerSettings
 from hybrid_model_learning.simulation.simulator import RoverRun
 from hybrid_model_learning.telemetry.alignment import Aligner
 from hybrid_model_learning.telemetry.recording import Recording
@@ -56,7 +56,7 @@ class Onboard:
         self.learner = Learner(self.ledger, wheels, period, settings)
         self.estimator = Estimator(wheels, period, EstimatorSettings())
         self._aligner = Aligner(signals_of(wheels.values()), period)
-        self.published: list[tuple[float, str]] = []  # when, and why
+        self.published: list[tuple[float, Revision]] = []
         self.raised: list[Fault] = []
         self.on_estimates: Callable[[Any], None] = lambda _: None
         self._in_use: Revision | None = None
@@ -78,9 +78,9 @@ class Onboard:
                 self.raised += [f for f in monitor.faults if f.subsystem not in self._open]
                 self._open = {fault.subsystem for fault in monitor.faults}
             if (revision := self.ledger.in_force) and revision is not self._in_use:
-                self.estimator.use(revision.model)
+                self.estimator.use(revision.model, provisional=revision.provisional)
                 self._in_use = revision
-                self.published.append((messages[start, 0] - clock + block, revision.reason))
+                self.published.append((messages[start, 0] - clock + block, revision))
             self.learner.push(rows)
             self.work()
         return Seen(np.concatenate(times), np.concatenate(kinds))

@@ -15,6 +15,7 @@
   <arg name="state_dir" default="temporary" description="A folder for the state, or temporary"/>
   <arg name="model" default="" description="A model.yaml to start from"/>
   <arg name="learning" default="" description="on (the default), shadow or off"/>
+  <arg name="events_file" default="" description="A new file of the modes found, for hml score"/>
 
   <let name="inside" value="/$(var namespace)"/>
 

@@ -7,6 +7,7 @@
   <arg name="state_dir" default="temporary" description="A folder for the state, or temporary"/>
   <arg name="model" default="" description="A model.yaml to start from"/>
   <arg name="learning" default="" description="on (the default), shadow or off"/>
+  <arg name="events_file" default="" description="A new file of the modes found, for hml score"/>
 
   <arg name="simulator" default="true" description="false to use a simulator of your own"/>
   <arg name="joint_states" default="joint_states" description="Its JointState topic"/>

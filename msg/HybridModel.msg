@@ -7,6 +7,7 @@ string reason           # Why it was published, for people
 bool provisional        # It has seen little driving, so estimates have STATUS_LEARNING
 string yaml             # The text of model.yaml; empty withdraws the model
 
-# Slow wear: each wheel's nominal load over that of its kept baseline. 1 is no drift.
+# Slow wear: each wheel's recent load over that of its kept baseline. 1 is no drift.
+# Empty while the model is provisional. /diagnostics has the values between models.
 string[] subsystems
 float32[] drifts

@@ -34,9 +34,9 @@ class Diagnostics:
         levels = {finding.name: finding.level for finding in findings}
         if levels == self._levels and time.monotonic() < self._due:
             return
-        for name, level, message, _ in findings:
-            if level == ERROR != self._levels.get(name):
-                self._node.get_logger().error(plain(f"{name}: {message}"))
+        errors = [f for f in findings if f.level == ERROR != self._levels.get(f.name)]
+        for message, name in {f.message: f.name for f in reversed(errors)}.items():
+            self._node.get_logger().error(plain(f"{name}: {message}"))
         self._levels, self._due = levels, time.monotonic() + _PERIOD
         now = self._node.get_clock().now().nanoseconds
         self._publisher.publish(

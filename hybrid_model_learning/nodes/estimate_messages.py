@@ -15,7 +15,7 @@ from hybrid_model_learning.onboard.estimator import Estimator, Report
 from hybrid_model_learning.onboard.revisions import Revision
 from hybrid_model_learning.telemetry.grid import ARRIVED, FIRST, TIME
 
-_HISTORY_TIME, _HISTORY_BYTES = 60.0, 24 * 2**20
+_HISTORY_TIME, _HISTORY_BYTES = 60.0, 16 * 2**20
 _LONGEST_HOLD = 2 * 10**9  # ns for which an estimate still answers for a later time
 _EACH = (
     "subsystems",

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.nodes.pump import Handler, Pump, Pumped
+from hybrid_model_learning.nodes.runner import RunnableNode
 from hybrid_model_learning.nodes.topics import subscribe
 from hybrid_model_learning.onboard.intake import JOINT_STATE, Intake
 from hybrid_model_learning.onboard.sources import JOINT_STATES
@@ -18,24 +19,25 @@ from hybrid_model_learning.telemetry.paths import absolute
 
 
 class Listener:
-    def __init__(self, node: Node, intake: Intake, on_rows: Callable[[Rows], None]) -> None:
+    def __init__(self, node: RunnableNode, intake: Intake, on_rows: Callable[[Rows], None]) -> None:
         self._node, self._intake, self._on_rows = node, intake, on_rows
         self._subscriptions: dict[str, Any] = {}
-        simulated, clock = node.get_parameter("use_sim_time").value, node.get_clock()
-        self._now = (lambda: clock.now().nanoseconds) if simulated else time.time_ns
+        self._handlers: dict[str, Handler] = {}
+        self._pump: Pump | None = None
+        self._group = Pumped()
+        self._clock = node.get_clock() if node.get_parameter("use_sim_time").value else None
         self.messages = 0
         self.latest: Any = None  # from `joint_states`
         self.problem = ""
         self.refresh()
         if self.problem:
+            self.close()
             raise InputError(self.problem)
 
     def refresh(self) -> None:
         """Call it now and then: a topic's type is known only once the topic exists."""
-        topics = self._intake.topics
-        for topic in set(self._subscriptions) - set(topics):
-            self._node.destroy_subscription(self._subscriptions.pop(topic))
-        if topics and len(topics) == len(self._subscriptions):
+        before = set(self._subscriptions)
+        if before and before == set(self._intake.topics):
             return
         types = {name: kinds[0] for name, kinds in self._node.get_topic_names_and_types()}
         space = self._node.get_namespace().rstrip("/") + "/"
@@ -46,6 +48,8 @@ class Listener:
                 self._subscribe(topic, types)
             except Exception as error:  # rclpy and a foreign package raise many kinds.
                 self.problem = f"cannot subscribe to {topic}: {error}"
+        if set(self._subscriptions) != before or before - set(self._intake.topics):
+            self._keep_only(self._intake.topics)
 
     def silence(self) -> str:
         """Why nothing may be coming."""
@@ -60,11 +64,18 @@ class Listener:
         return self.problem or self._intake.problem or "; ".join(lines)
 
     def close(self) -> None:
-        for subscription in self._subscriptions.values():
-            self._node.destroy_subscription(subscription)
+        self._keep_only([])
+
+    def _keep_only(self, topics: list[str]) -> None:
+        if self._pump:
+            self._pump.close()
+        for topic in set(self._subscriptions) - set(topics):
+            self._node.destroy_subscription(self._subscriptions.pop(topic))
+        inputs = [(each, self._handlers[topic]) for topic, each in self._subscriptions.items()]
+        self._pump = Pump(self._node, inputs) if inputs else None
 
     def _subscribe(self, topic: str, types: dict[str, str]) -> None:
-        key, push, now = absolute(topic), self._intake.push, self._now
+        key, push, clock = absolute(topic), self._intake.push, self._clock
         is_default = key == JOINT_STATES
         name = JOINT_STATES[1:] if is_default else topic
         type_name = JOINT_STATE if is_default else types.get(self._node.resolve_topic_name(name))
@@ -73,7 +84,7 @@ class Listener:
         package, _, stem = type_name.replace("/", ".").rpartition(".")
         kind = getattr(import_module(package), stem)
 
-        def on_message(data: Any) -> None:
+        def on_message(data: Any, received: int) -> None:
             self.messages += 1
             if is_default:
                 self.latest = data
@@ -83,8 +94,10 @@ class Listener:
                 except (RuntimeError, ValueError):
                     self._intake.malformed += 1
                     return
-            rows = push(key, data, now())
+            rows = push(key, data, clock.now().nanoseconds if clock else received or time.time_ns())
             if rows is not None and len(rows.table):
                 self._on_rows(rows)
 
-        self._subscriptions[topic] = subscribe(self._node, kind, name, on_message, raw=True)
+        options: dict[str, Any] = {"callback_group": self._group}
+        self._subscriptions[topic] = subscribe(self._node, kind, name, lambda _: None, **options)
+        self._handlers[topic] = on_message

@@ -31,13 +31,13 @@ from hybrid_model_learning.onboard.revisions import Revision
 from hybrid_model_learning.onboard.sources import Source
 from hybrid_model_learning.onboard.store import read_state, state_folder
 from hybrid_model_learning.onboard.warm_up import warm_estimator, warm_model
-from hybrid_model_learning.settings.onboard import EstimatorSettings
+from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.srv import AcknowledgeFault, GetMode
 from hybrid_model_learning.telemetry.alignment import Rows
 
 _TICK = 0.25  # s
 _FIRST_ROWS = 2.0  # s for which they may wait until the rate is known
-_SWITCH_INTERVAL = 0.0005  # s for which a model that is being read may hold up a sample
+_SWITCH_INTERVAL = 0.0001  # s for which a model that is being read may hold up a sample
 
 
 class ModeEstimator(ManagedNode[EstimatorSettings]):
@@ -131,7 +131,7 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
                 self._estimator = Estimator(intake.subsystems, intake.period, self.settings)
         if self._estimator:
             if revision:
-                self._estimator.use(revision.model)
+                self._estimator.use(revision.model, provisional=revision.provisional)
             self._writer = EstimateWriter(self._estimator, revision)
             self._history.resize(intake.period, self._writer.message)
 
@@ -191,7 +191,7 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
         for name in intake.subsystems:
             if self._stale or name in complaints:
                 findings.append(
-                    Finding(name, ERROR, "no data" if self._stale else complaints[name])
+                    Finding(name, ERROR, data.message if self._stale else complaints[name])
                 )
             elif name in faults:
                 findings.append(

@@ -28,7 +28,7 @@ from hybrid_model_learning.onboard.sources import Source
 from hybrid_model_learning.onboard.store import Store, state_folder
 from hybrid_model_learning.onboard.warm_up import warm_learner
 from hybrid_model_learning.onboard.worker import Worker, WorkerDied
-from hybrid_model_learning.settings.onboard import LearnerSettings
+from hybrid_model_learning.settings.nodes import LearnerSettings
 from hybrid_model_learning.srv import AnswerQuery, GetQueries
 from hybrid_model_learning.telemetry.alignment import Rows
 

@@ -11,7 +11,7 @@ from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.nodes.messages import make, to_nanoseconds
 from hybrid_model_learning.nodes.parameters import DeclaredParameters
 from hybrid_model_learning.nodes.runner import RunnableNode, nothing_to_save, run
-from hybrid_model_learning.settings.onboard import ConsoleSettings
+from hybrid_model_learning.settings.nodes import ConsoleSettings
 from hybrid_model_learning.srv import AnswerQuery, GetQueries
 
 _PATIENCE = 20.0  # s

@@ -25,6 +25,15 @@ _BAD_ARGUMENTS = (rclpy_implementation.RCLError, rclpy_implementation.RCLInvalid
 
 class RunnableNode(Node):
     finished = False  # Set it in a callback, and the process exits with 0.
+    turn = threading.Lock()  # Every callback holds it, and so must any other thread of the node.
+
+    def fail(self, error: Exception) -> None:
+        """From another thread: ends the run as an error in a callback would."""
+
+        def raise_it() -> None:
+            raise error
+
+        self.executor.create_task(raise_it)
 
     def start(self) -> None:
         """Called once, before any callback."""
@@ -75,11 +84,16 @@ def _run_node(node: RunnableNode, stop: list[int]) -> None:
     _wake_on_signals(executor)
     try:
         if not stop:
-            node.start()
+            with node.turn:
+                node.start()
         while not (stop or node.finished):
-            executor.spin_once()
+            callback = executor.wait_for_ready_callbacks()[0]
+            with node.turn:
+                callback()
+            callback.result()  # Raises what the callback raised.
     finally:
-        node.close()
+        with node.turn:
+            node.close()
         node.destroy_node()
 
 

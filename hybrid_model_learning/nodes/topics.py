@@ -30,10 +30,9 @@ def subscribe(
     topic: str,
     callback: Callable[[Any], None],
     qos: QoSProfile = SENSOR,
-    *,
-    raw: bool = False,
+    **options: Any,
 ) -> Any:
-    return _create(partial(node.create_subscription, kind, topic, callback, raw=raw), topic, qos)
+    return _create(partial(node.create_subscription, kind, topic, callback, **options), topic, qos)
 
 
 def _create(create: Callable[..., Any], topic: str, qos: QoSProfile) -> Any:

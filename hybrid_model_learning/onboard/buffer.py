@@ -11,7 +11,7 @@ from hybrid_model_learning.telemetry.recording import Recording
 
 CHUNK_TIME = 4.0  # s
 PARKED, ORDINARY = -2, -1  # A chunk's other topics are 8 × a wheel's index + a fault's mark.
-_MOST_BYTES, _CHUNKS = 16 * 2**20, (16, 160)
+_MOST_BYTES, _CHUNKS = 8 * 2**20, (16, 160)
 _RECENT = 0.15  # of the chunks: the newest stay whatever they hold, for an operator to label
 _MOST_PARKED = 6
 _ORDINARY_SHARE = 10  # × that of one fault of one wheel

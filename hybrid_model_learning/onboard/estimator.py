@@ -11,7 +11,7 @@ from hybrid_model_learning.onboard.health import ChannelWatch
 from hybrid_model_learning.pipeline.live import Estimates, LiveModel
 from hybrid_model_learning.pipeline.models import Model, signals_of
 from hybrid_model_learning.settings.logs import SubsystemSignals
-from hybrid_model_learning.settings.onboard import EstimatorSettings
+from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.telemetry.alignment import Rows
 
 
@@ -36,10 +36,10 @@ class Estimator:
         self.dead: list[int] = []  # the subsystems that have a dead channel
         self._changes = NEW_MODES | NEW_FAULTS
 
-    def use(self, model: Model) -> None:
+    def use(self, model: Model, *, provisional: bool = False) -> None:
         """Changes to a model of the same signals between two samples."""
-        live, settings = LiveModel(model), self._settings
-        monitor = FaultMonitor(live, self.period, settings.fault_time, settings.clear_time)
+        live = LiveModel(model)
+        monitor = FaultMonitor(live, self.period, self._settings, provisional)
         older, self.live = self.live, live
         if self.monitor:
             monitor.take_over(self.monitor)

@@ -8,14 +8,19 @@ import numpy as np
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.compiled import lean_kernel, step
 from hybrid_model_learning.model.automaton import UNKNOWN
+from hybrid_model_learning.onboard.clarity import clarity, scales_of
 from hybrid_model_learning.onboard.kinds import KIND_NAMES
 from hybrid_model_learning.pipeline.live import Estimates, LiveModel
+from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.telemetry.grid import FIRST, TIME
+from hybrid_model_learning.wheels.balance import CURRENT
 
 NEW_MODES, NEW_FAULTS = 1, 2  # what a push has changed
 
 _NOMINAL, _IDLE, _STALLED, _UNKNOWN = map(KIND_NAMES.index, ("nominal", "idle", "stalled", UNKNOWN))
-_JUDGED, _MODE, _DWELL, _DOUBT, _WELL, _ONSET, _FAULT, _SINCE, _AGE, _LOAD, _SLOTS = range(11)
+_JUDGED, _ROW, _MODE, _DWELL, _DOUBT, _WELL, _ONSET, _FAULT, _SINCE, _AGE, _LOAD, _SLOTS = range(12)
+# How fast the time to a fault passes: at most, and for a wheel that neither rolls nor is stalled.
+_FASTEST, _HELD_UP = 1.5, 0.6
 _GROUND_TIME = 1.0  # s over which the shared load is averaged
 _HEAVY, _LIGHT = (1.7, 1.4), (0.3, 0.6)  # shared loads at which a ground begins and ends
 
@@ -33,7 +38,7 @@ class FaultMonitor:
     """Times are counted in samples, so a jump of the clock neither raises nor clears a fault."""
 
     def __init__(
-        self, live: LiveModel, period: float, fault_time: float, clear_time: float
+        self, live: LiveModel, period: float, settings: EstimatorSettings, provisional: bool
     ) -> None:
         self._subsystems, self._names = list(live.model.subsystems), live.names
         each = live.model.subsystems.values()
@@ -41,7 +46,12 @@ class FaultMonitor:
         self._state = np.zeros((len(each), _SLOTS))
         self._state[:, [_MODE, _FAULT]] = -1
         self._state[:, _JUDGED] = [subsystem.signals.is_wheel for subsystem in each]
-        self._times = np.array([period, fault_time, clear_time])
+        self._times = np.array([period, settings.fault_time, settings.clear_time])
+        self._live, self._scales = live, np.ones(4)
+        if drivetrain := live.model.drivetrain:
+            self._scales = scales_of(drivetrain, provisional=provisional)
+        for row, name in enumerate(live.model.wheels):
+            self._state[self._subsystems.index(name), _ROW] = row
         self._ground = np.array([0.0, 1.0])  # its index, and the shared load
 
     def take_over(self, older: "FaultMonitor") -> None:
@@ -60,8 +70,8 @@ class FaultMonitor:
     def push(self, estimates: Estimates, dwells: Floats) -> int:
         """Fills `dwells` with the seconds in each mode, and returns the NEW_* flags."""
         return _monitor(
-            estimates.rows.table, estimates.modes, estimates.loads, self.kinds,
-            self._times, self._state, self._ground, dwells,
+            estimates.rows.table, estimates.modes, estimates.loads, self._live.features.tables,
+            self.kinds, self._scales, self._times, self._state, self._ground, dwells,
         )  # fmt: skip
 
     def judge(self, subsystem: str, usable: bool, dead_for: float = 0.0) -> None:
@@ -94,7 +104,9 @@ class FaultMonitor:
 
 
 @step
-def _debounce(wheel: Floats, kind: int, time: float, load: float, times: Floats) -> None:
+def _debounce(
+    wheel: Floats, kind: int, pace: float, time: float, load: float, times: Floats
+) -> None:
     period, fault_time, clear_time = times[0], times[1], times[2]
     wheel[_AGE] += period
     if kind in (_NOMINAL, _IDLE):
@@ -105,10 +117,10 @@ def _debounce(wheel: Floats, kind: int, time: float, load: float, times: Floats)
         return
     if wheel[_DOUBT] == 0:
         wheel[_ONSET] = time
-    wheel[_DOUBT] = min(wheel[_DOUBT] + period, max(fault_time, period))
+    wheel[_DOUBT] = min(max(wheel[_DOUBT] + pace * period, 0.0), fault_time)
     if wheel[_DOUBT] >= fault_time:
         if wheel[_FAULT] < 0:
-            wheel[_SINCE], wheel[_AGE], wheel[_LOAD] = wheel[_ONSET], fault_time, math.nan
+            wheel[_SINCE], wheel[_AGE], wheel[_LOAD] = wheel[_ONSET], 0.0, math.nan
         wheel[_FAULT], wheel[_WELL] = wheel[_MODE], 0.0
         if math.isfinite(load) or kind == _STALLED:
             wheel[_LOAD] = load
@@ -127,7 +139,9 @@ def _monitor(
     rows: Floats,
     modes: Ints,
     loads: Floats,
+    tables: Floats,
     kinds: Ints,
+    scales: Floats,
     times: Floats,
     state: Floats,
     ground: Floats,
@@ -135,7 +149,9 @@ def _monitor(
 ) -> int:
     changes, period = 0, times[0]
     for k in range(len(rows)):
-        shared, rolling, hauling = 0.0, 0, False
+        shared, rolling, hauling, suspects = 0.0, 0, False, 0
+        for s in range(len(state)):
+            suspects += state[s, _JUDGED] > 0 and kinds[s, modes[k, s]] > _IDLE
         for s in range(len(state)):
             wheel, mode = state[s], modes[k, s]
             if mode != wheel[_MODE] or rows[k, -1] >= FIRST:
@@ -145,7 +161,14 @@ def _monitor(
             dwells[k, s] = wheel[_DWELL]
             if wheel[_JUDGED]:
                 before = wheel[_FAULT], wheel[_FAULT] >= 0 and wheel[_DOUBT] == 0
-                _debounce(wheel, kinds[s, mode], rows[k, TIME], loads[k, s, 0], times)
+                load, crowded = loads[k, s, 0], suspects > 1
+                row = tables[int(wheel[_ROW]), k]
+                stalls = kinds[s, mode] == _STALLED or math.isfinite(row[CURRENT])
+                pace = _FASTEST if stalls else _HELD_UP
+                if math.isfinite(load):
+                    pace = clarity(row, load, crowded, scales)
+                    pace = min(pace, 1.0 if crowded else _FASTEST)
+                _debounce(wheel, kinds[s, mode], pace, rows[k, TIME], load, times)
                 if before != (wheel[_FAULT], wheel[_FAULT] >= 0 and wheel[_DOUBT] == 0):
                     changes |= NEW_FAULTS
                 hauling |= kinds[s, mode] == _STALLED or kinds[s, mode] == _UNKNOWN

@@ -6,9 +6,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Bools
 from hybrid_model_learning.onboard.buffer import Chunk, Stretch, in_order, recording_of, row_numbers
-from hybrid_model_learning.onboard.gate import Score, anchored, calibrated_no_worse, scores
+from hybrid_model_learning.onboard.gate import (
+    KeptFaults,
+    Score,
+    anchored,
+    calibrated_no_worse,
+    cautious,
+    scores,
+    without_doubtful,
+)
 from hybrid_model_learning.onboard.revisions import Revision, revision_of
 from hybrid_model_learning.onboard.sources import Subsystems
 from hybrid_model_learning.pipeline.learning import Plan, learn_model
@@ -17,6 +24,7 @@ from hybrid_model_learning.pipeline.models import Model, signals_of
 from hybrid_model_learning.pipeline.questions import Question, choose_questions
 from hybrid_model_learning.queries.answers import Answer, is_dont_know
 from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.wheels.kinds import FAULT_KINDS
 
 Cause = Literal["start", "driving", "novelty", "answers", "routine", "online", "request", "review"]
 Progress = Callable[[str, float], None]
@@ -78,14 +86,18 @@ class _Data:
             for first, last in [numbers.searchsorted([stretch.first, stretch.last]).tolist()]
         )
 
-    def faults(self) -> dict[str, Bools]:
+    def faults(self) -> KeptFaults | None:
         """The marked rows, but for those on which an operator has had the last word."""
+        chunks = [chunk for chunk in self.chunks if chunk.marks.any()]
+        if not chunks:
+            return None
         wheels = [name for name, each in self._job.subsystems.items() if each.is_wheel]
-        marks = dict(zip(wheels, np.vstack([c.marks for c in self.chunks]).T > 0, strict=True))
-        for answer in self.answers(self.chunks):
-            if answer.subsystem in marks and not is_dont_know(answer.mode):
-                marks[answer.subsystem][answer.first_row : answer.last_row + 1] = False
-        return {name: rows for name, rows in marks.items() if rows.any()}
+        marks = dict(zip(wheels, np.vstack([c.marks for c in chunks]).T > 0, strict=True))
+        numbers = row_numbers(chunks)
+        for stretch, mode in self._job.labels:
+            if stretch.subsystem in marks and not is_dont_know(mode):
+                marks[stretch.subsystem] &= (numbers < stretch.first) | (numbers > stretch.last)
+        return KeptFaults(self.recording(chunks), {n: m for n, m in marks.items() if m.any()})
 
 
 def run_job(job: Job, progress: Progress = lambda *_: None) -> Outcome:
@@ -123,7 +135,7 @@ def _learn(job: Job, data: _Data, progress: Progress) -> Outcome:
         if not working or calibrated_no_worse(model, working, data.held_out):
             driving = sum(chunk.driving for chunk in data.chunks)
             message = f"calibrated on {driving:.0f} s of driving"
-            fits = scores(model, data.held_out, data.everything, {})
+            fits = scores(model, data.held_out, None)
             revision = revision_of(model_text(model), message)
             return Outcome(message, revision, list(job.subsystems), None, _total(fits))
     candidate = job.online or fit(working)
@@ -139,17 +151,32 @@ def _gated(job: Job, data: _Data, candidate: Model, working: Model) -> Outcome:
         else each
         for name, each in candidate.subsystems.items()
     }
+    told = {label.stretch.subsystem for label in job.labels if label.mode in FAULT_KINDS}
+    grown = [n for n in working.wheels if offered[n].names != working.subsystems[n].names]
+    for rows in working.data(data.everything) if grown else ():
+        if working.drivetrain and rows.name in grown and rows.name not in told:
+            before = working.subsystems[rows.name]
+            offered[rows.name] = without_doubtful(
+                offered[rows.name], before, rows, working.drivetrain
+            )
     faults = data.faults()
     new, old = (
-        scores(model, data.held_out, data.everything, faults)
+        scores(model, data.held_out, faults)
         for model in (replace(working, subsystems=offered), working)
     )
+    worse = [name for name in grown if new[name].log_likelihood < old[name].log_likelihood]
+    if worse:  # A new name or mode should not wait for the rest of its fit to be better.
+        second = offered | {n: cautious(offered[n], working.subsystems[n]) for n in worse}
+        again = scores(replace(working, subsystems=second), data.held_out, faults)
+        for name in worse:
+            if again[name].log_likelihood > new[name].log_likelihood:
+                offered[name], new[name] = second[name], again[name]
     taken, notes = [], []
     for name in job.only or offered:
         modes, had = (each[name].automaton.regime_modes for each in (offered, working.subsystems))
         added = [mode for mode in dict.fromkeys(modes) if mode not in had]
         gain = (new[name].log_likelihood - old[name].log_likelihood) / job.period
-        least = 0.0 if job.cause == "request" else _WORTH_A_CHANGE
+        least = _WORTH_A_CHANGE / (10 if job.cause == "request" else 1)
         if added or (modes != had and job.cause in ("novelty", "answers")):
             least = -_PRICE_OF_A_MODE
         if new[name].loses_faults(old[name]):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats
 from hybrid_model_learning.inference.passes import filter_modes
+from hybrid_model_learning.onboard.clarity import clear_rows, scales_of
 from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
 from hybrid_model_learning.pipeline.tracks import track_subsystem
 from hybrid_model_learning.telemetry.recording import Recording
@@ -23,6 +24,7 @@ _WIDEST_NOMINAL = 0.2  # × the rolling current: a broader nominal would swallow
 _MOST_REGIMES = 3  # of one mode
 _ENOUGH_RECALL = 0.9
 _WORSE_BALANCE = 1.1
+_CLEAR_TIME, _CLEAR_SHARE = 0.4, 0.25  # s, and of a new mode's rows
 
 
 def load_ratios(wheel: Subsystem, drivetrain: Drivetrain) -> Floats:
@@ -54,6 +56,40 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
     return wheel
 
 
+def cautious(wheel: Subsystem, before: Subsystem) -> Subsystem:
+    """Takes from a fit only its new names and modes, and leaves the known modes' numbers."""
+    kinds, had = ([each.kind(m) for m in each.automaton.regime_modes] for each in (wheel, before))
+    if kinds == had:
+        renamed = replace(before.automaton, regime_modes=wheel.automaton.regime_modes)
+        return replace(before, automaton=renamed, kinds=wheel.kinds)
+    D, R = wheel.automaton.D.copy(), wheel.automaton.R.copy()
+    for kind in set(had):
+        places = ([r for r, each in enumerate(own) if each == kind] for own in (kinds, had))
+        for new, old in zip(*places, strict=False):
+            D[new], R[new] = before.automaton.D[old], before.automaton.R[old]
+    return replace(wheel, automaton=replace(wheel.automaton, D=D, R=R))
+
+
+def without_doubtful(
+    wheel: Subsystem, before: Subsystem, data: SubsystemData, drivetrain: Drivetrain
+) -> Subsystem:
+    """Drops a new load mode that only hard driving showed. Once kept, it would stay for good."""
+    doubtful = [mode for mode in _BANDS if mode in wheel.names and mode not in before.names]
+    if not doubtful or data.loads is None:
+        return wheel
+    track = track_subsystem(wheel, data, causal=False)
+    for mode in doubtful:
+        rows = (track.modes == track.names.index(mode)) & np.isfinite(data.loads[:, 0])
+        clear = clear_rows(data.series.table[rows], data.loads[rows, 0], scales_of(drivetrain))
+        rows_each = len(rows) / max(data.series.measured.sum(), 1)  # for a slow current
+        enough = clear * rows_each * drivetrain.period >= _CLEAR_TIME
+        if mode != "nominal" and not (enough and clear >= _CLEAR_SHARE * rows.sum()):
+            kept = [r for r, each in enumerate(wheel.automaton.regime_modes) if each != mode]
+            kinds = {each: kind for each, kind in wheel.kinds.items() if each != mode}
+            wheel = replace(wheel, automaton=wheel.automaton.select(kept), kinds=kinds)
+    return wheel
+
+
 class Score(NamedTuple):
     log_likelihood: float  # per held-out sample
     recall: float  # the share of the kept faults' rows that it does not call nominal or idle
@@ -62,17 +98,20 @@ class Score(NamedTuple):
         return self.recall < min(before.recall, _ENOUGH_RECALL)
 
 
-def scores(
-    model: Model, held_out: Recording, everything: Recording, faults: dict[str, Bools]
-) -> dict[str, Score]:
+class KeptFaults(NamedTuple):
+    recording: Recording
+    rows: dict[str, Bools]
+
+
+def scores(model: Model, held_out: Recording, faults: KeptFaults | None) -> dict[str, Score]:
     fits = {
         data.name: filter_modes(model.subsystems[data.name].automaton, data.series).log_likelihood
         for data in model.data(held_out)
     }
     recalls = {
-        data.name: _recall(model.subsystems[data.name], data, faults[data.name])
-        for data in (model.data(everything) if faults else ())
-        if data.name in faults
+        data.name: _recall(model.subsystems[data.name], data, faults.rows[data.name])
+        for data in (model.data(faults.recording) if faults else ())
+        if faults and data.name in faults.rows
     }
     count = len(held_out.values)
     return {name: Score(fit / count, recalls.get(name, 1.0)) for name, fit in fits.items()}

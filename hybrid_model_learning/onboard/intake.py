@@ -152,7 +152,7 @@ class Intake:
         if not intervals:
             raise InputError(f"no message holds a number for {', '.join(signals[:4])}")
         live = self._start(float(f"{min(intervals):.4g}"))
-        return Rows(np.vstack([live.push(*each).table for each in survey]))
+        return Rows(np.vstack([live.push(on, m, at).table for on, m, _, at in decoded]))
 
     def _decoded(self, message: Any) -> Any:
         return layout_of(message, self._fields).skeleton if type(message) is bytes else message

@@ -17,7 +17,7 @@ from hybrid_model_learning.onboard.schedule import Schedule
 from hybrid_model_learning.onboard.sources import Subsystems
 from hybrid_model_learning.onboard.store import UNREADABLE
 from hybrid_model_learning.pipeline.models import Model
-from hybrid_model_learning.settings.onboard import LearnerSettings
+from hybrid_model_learning.settings.nodes import LearnerSettings
 from hybrid_model_learning.telemetry.alignment import Rows
 from hybrid_model_learning.telemetry.recording import Recording
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 
 from hybrid_model_learning.onboard.fitting import Cause
-from hybrid_model_learning.settings.onboard import LearnerSettings
+from hybrid_model_learning.settings.nodes import LearnerSettings
 
 _FIRST_DRIVING = 6.0
 _GROWTH = 1.4  # of the driving, from one provisional model to the next

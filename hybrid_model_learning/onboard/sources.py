@@ -8,7 +8,7 @@ from hybrid_model_learning.onboard.revisions import Revision, revision_of
 from hybrid_model_learning.pipeline.model_file import load_model, model_text
 from hybrid_model_learning.pipeline.models import Model, signals_of
 from hybrid_model_learning.settings.logs import RoverConfig, SubsystemSignals
-from hybrid_model_learning.settings.onboard import MOST_RATE, MOST_SUBSYSTEMS, SignalSettings
+from hybrid_model_learning.settings.nodes import MOST_RATE, MOST_SUBSYSTEMS, SignalSettings
 from hybrid_model_learning.telemetry.paths import parse_path
 from hybrid_model_learning.telemetry.presets import load_config, load_preset
 from hybrid_model_learning.telemetry.wheel_names import joint_signals
@@ -42,7 +42,8 @@ class Source:
         name = "subsystems"
         try:
             if settings.preset:
-                name, self.preset = "preset", load_preset(settings.preset)
+                name = "preset"
+                self.preset = load_preset(settings.preset)
             elif settings.config:
                 name = "config"
                 config = load_config(Path(settings.config).expanduser())

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hybrid_model_learning.onboard.clarity import clear_rows
 from hybrid_model_learning.onboard.estimator import Estimator
 from hybrid_model_learning.onboard.online import OnlineWheels
 from hybrid_model_learning.onboard.recorder import Recorder
@@ -9,7 +10,7 @@ from hybrid_model_learning.onboard.sources import subsystems_of
 from hybrid_model_learning.pipeline.live import LiveModel
 from hybrid_model_learning.pipeline.models import Model, Subsystem
 from hybrid_model_learning.settings.logs import SubsystemSignals
-from hybrid_model_learning.settings.onboard import EstimatorSettings
+from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.telemetry.alignment import Aligner, Rows
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.wheels.drivetrain import Drivetrain, Mounting
@@ -56,6 +57,7 @@ def warm_worker() -> None:
 
     model = example_model()
     chunks = Recorder(subsystems_of(model), _PERIOD, 1.0).push(example_rows(model))
+    clear_rows(np.empty((0, 0)), np.empty(0, np.float32), np.empty(0))
     run_job(Job("start", subsystems_of(model), _PERIOD, chunks, [], None))
 
 

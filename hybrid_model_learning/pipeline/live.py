@@ -17,6 +17,7 @@ from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.pipeline.models import Model, scaled_signals, wheel_signals
 from hybrid_model_learning.telemetry.alignment import Rows
 from hybrid_model_learning.telemetry.grid import ARRIVED, FIRST, RECEIVED, TIME, VALUES
+from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.motion import motion_evidence
 
 _KEPT_ROWS = 64  # at least, for a model that takes over to settle on
@@ -52,9 +53,9 @@ class LiveModel:
             for place, one in enumerate(each)
             if not one.signals.is_wheel
         }
+        self.features = Drivetrain({}, 1.0, 1).empty_rows(0, 0)  # the wheels', of the last push
         if model.drivetrain:
             self._pack_wheels(model.drivetrain.period)
-            self._features = model.drivetrain.empty_rows(len(self._wheels), 1)
 
     def push(self, values: ArrayLike, time: ArrayLike = 0.0, *, first: bool = False) -> Estimates:
         """Takes a row of `model.signals`, or several. `first` starts a new sequence."""
@@ -132,12 +133,10 @@ class LiveModel:
             np.empty((*shape, self.states), np.float32),
         )
         if stop > start and (drivetrain := self.model.drivetrain):
-            if self._features.motions.shape[1] != stop - start:
-                self._features = drivetrain.empty_rows(len(self._wheels), stop - start)
+            if self.features.motions.shape[1] != stop - start:
+                self.features = drivetrain.empty_rows(len(self._wheels), stop - start)
             signals = self._layout._replace(values=table, bounds=bounds)
-            features = drivetrain.fill(
-                signals, np.arange(start, stop), self._wheels, self._features
-            )
+            features = drivetrain.fill(signals, np.arange(start, stop), self._wheels, self.features)
             _track_wheels(
                 self._flats, self._evidence, self._regime_modes, self._memory, out.rows.table,
                 features.tables, features.motions, features.loads,
