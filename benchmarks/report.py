@@ -51,8 +51,9 @@ def main() -> None:
             page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
             opened = time.perf_counter() - start
             used = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+            events = page.evaluate("allEvents.length")
             print(
-                f"{minutes:>3} min at {rate:3.0f} Hz, {logs:>3} logs {page.evaluate('allEvents.length'):>9}"
+                f"{minutes:>3} min at {rate:3.0f} Hz, {logs:>3} logs {events:>9}"
                 f" {made:9.2f} s {size / 1e6:5.1f} MB {opened:6.2f} s {used['TaskDuration']:6.2f} s"
             )
 

@@ -57,7 +57,7 @@ def free_run(
     """Reads none of the outputs among `signals`. A missing input keeps its last value."""
     count, random = int(bounds[-1]), np.random.default_rng(seed)
     pairs = pairs or min(max(_WORK // count, _FEWEST_PAIRS), _MOST_PAIRS)
-    wiring, inputs = _wiring(model, features), driving_inputs(model, features, signals, bounds)
+    wiring, inputs = _wiring(model, features), _driving_inputs(model, features, signals, bounds)
     run = np.empty((3, count, len(model.outputs)))
     block = max(_BLOCK // (pairs * (len(model.states) + len(model.outputs))), 1)
     places = (2 * pairs + 1) * np.array([1 - BAND, 1 + BAND]) / 2 - 1
@@ -75,16 +75,14 @@ def free_run(
     return FreeRun(*run)
 
 
-def driving_inputs(
+def _driving_inputs(
     model: Automaton, features: Mapping[str, Feature], signals: Mapping[str, Floats], bounds: Ints
 ) -> Floats:
     """The features, with zero for those that are fed back."""
     inputs = np.zeros((int(bounds[-1]), len(features)))
     for column, feature in enumerate(features.values()):
         if feature.signal not in model.outputs:
-            values = _held(signals[feature.signal], bounds)
-            if np.isnan(values).any():
-                raise InputError(f"input {feature.signal!r} has no values")
+            values = held_values(feature.signal, signals[feature.signal], bounds)
             made = feature.of(values, bounds)
             # Before a sequence, the signal is taken to have rested at its first value.
             resting = Feature(feature.signal, 0, feature.form).of(values, bounds)
@@ -93,9 +91,12 @@ def driving_inputs(
     return inputs
 
 
-def _held(values: Floats, bounds: Ints) -> Floats:
+def held_values(name: str, values: Floats, bounds: Ints) -> Floats:
+    """An input with its last value in each gap, and its first before that."""
     known = np.flatnonzero(np.isfinite(values))
-    if len(known) in (0, len(values)):
+    if not len(known):
+        raise InputError(f"input {name!r} has no values")
+    if len(known) == len(values):
         return values
     latest = known.searchsorted(np.arange(len(values)), side="right") - 1
     first_own = np.repeat(known.searchsorted(bounds[:-1]), np.diff(bounds))

@@ -10,6 +10,7 @@ from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.inference.passes import filter_modes
 from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.learning.labelled import fit_answered
+from hybrid_model_learning.learning.predictors import learn_predictors
 from hybrid_model_learning.model.features import feature_series
 from hybrid_model_learning.model.guards import Guard
 from hybrid_model_learning.pipeline.models import (
@@ -165,7 +166,12 @@ def _learn_system(
         data = feature_series(signals, system.outputs, features, recording.bounds)
     novelty = Novelty().above(filter_modes(automaton, data).misfit)
     held = tuple(signal for signal in system.inputs if signal in plan.held)
-    return Subsystem(system, automaton, features, {}, held, novelty, record, constraints)
+    learned = Subsystem(system, automaton, features, {}, held, novelty, record, constraints)
+    # Whoever asks for one linear mode, or for constraints, wants the free run of just that.
+    if plan.modes == 1 or constraints or record.stop_reason == "time_budget":
+        return learned
+    predictors = learn_predictors(automaton, features, signals, recording.bounds)
+    return replace(learned, predictors=predictors)
 
 
 def _check_start(name: str, start: Subsystem, system: SubsystemSignals, plan: Plan) -> None:

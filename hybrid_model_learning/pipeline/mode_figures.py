@@ -27,6 +27,7 @@ from hybrid_model_learning.wheels.templates import at_rate, frozen_entries
 _WHEEL_TERMS = {"friction": DIRECTION, "viscous friction": VELOCITY, "inertia": ACCELERATION}
 _MOST_GAINS = 6  # of a regime
 _MOST_VALUES = 400  # in a model, beyond which intervals would cost more than learning it
+_MOST_WORK = 3_000_000  # values × samples
 
 Figures = dict[tuple[str, str], Figure]  # by regime and name
 
@@ -88,6 +89,10 @@ def _intervals(
     values = sum(getattr(model, name).size for name in (*"ABbQCDdR", "transitions"))
     if not figures or (frozen is None and values > _MOST_VALUES):
         return {}
+    if frozen is None and len(data) * values > _MOST_WORK:  # A part gives wider intervals.
+        from hybrid_model_learning.learning.problem import spread_blocks
+
+        data = data.take(spread_blocks(len(data), _MOST_WORK // values))
     try:
         return intervals(model, data, {str(key): f for key, f in figures.items()}, frozen=frozen)
     except (InputError, np.linalg.LinAlgError):  # Too little data: the values stand alone.

@@ -15,6 +15,7 @@ from hybrid_model_learning.learning.constraints import constraints_document, con
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.model.document import automaton_document, automaton_from
 from hybrid_model_learning.model.features import MOST_LAG, Feature
+from hybrid_model_learning.model.predictor import Predictor
 from hybrid_model_learning.pipeline.models import FitRecord, Model, Subsystem
 from hybrid_model_learning.settings.base import Settings, checked
 from hybrid_model_learning.settings.logs import MOST_SUBSYSTEMS, SubsystemSignals
@@ -38,6 +39,7 @@ class _SubsystemEntry(Settings):
     kinds: dict[str, str] = Field({})
     automaton: dict[str, Any]
     constraints: dict[str, Any] | None = None
+    predictors: dict[str, Predictor] = Field({})
     unknown: _UnknownEntry = _UnknownEntry()
     learned: FitRecord = FitRecord()
 
@@ -81,6 +83,7 @@ def _entry(subsystem: Subsystem) -> dict[str, Any]:
         "kinds": dict(subsystem.kinds),
         "automaton": automaton_document(subsystem.automaton),
         "constraints": constraints_document(subsystem.constraints),
+        "predictors": {output: asdict(each) for output, each in subsystem.predictors.items()},
         "unknown": subsystem.novelty._asdict(),
         "learned": asdict(subsystem.record) | {"trace": np.round(subsystem.record.trace, 6)},
     }
@@ -163,4 +166,8 @@ def _system(entry: _SubsystemEntry) -> Subsystem:
             )
         if not 0 <= feature.lag <= MOST_LAG:
             raise InputError(f"the feature {name!r} needs a lag of 0 to {MOST_LAG}")
-    return replace(_subsystem(entry, signals.outputs, tuple(features)), features=features)
+    for output, predictor in entry.predictors.items():
+        if output not in signals.outputs or dict(predictor.inputs).keys() - set(signals.inputs):
+            raise InputError(f"the predictor of {output!r} must lead from the inputs to an output")
+    system = _subsystem(entry, signals.outputs, tuple(features))
+    return replace(system, features=features, predictors=entry.predictors)

@@ -11,6 +11,7 @@ from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.features import Feature, feature_series
+from hybrid_model_learning.model.predictor import Predictor
 from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
@@ -39,6 +40,7 @@ class Subsystem:
     novelty: Novelty = field(default_factory=Novelty)
     record: FitRecord = field(default_factory=FitRecord)
     constraints: Constraints = field(default_factory=Constraints)  # on a refit
+    predictors: Mapping[str, Predictor] = field(default_factory=dict)  # by output, for free runs
 
     @property
     def names(self) -> tuple[str, ...]:

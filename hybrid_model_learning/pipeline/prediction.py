@@ -1,6 +1,7 @@
 """`predict`: every output from the inputs alone, and how well that matches what was measured."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Floats
+from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.files import staged
-from hybrid_model_learning.inference.free_run import BAND, RUNAWAY, free_run
+from hybrid_model_learning.inference.free_run import BAND, RUNAWAY, free_run, held_values
+from hybrid_model_learning.model.predictor import Predictor
 from hybrid_model_learning.pipeline.array_logs import Signals, array_sources
 from hybrid_model_learning.pipeline.array_logs import _logs as channels_by_log
 from hybrid_model_learning.pipeline.learning import join_recordings
 from hybrid_model_learning.pipeline.model_file import load_model
-from hybrid_model_learning.pipeline.models import Model, scaled_signals
+from hybrid_model_learning.pipeline.models import Model, Subsystem, scaled_signals
 from hybrid_model_learning.pipeline.wheel_prediction import predict_wheels
 from hybrid_model_learning.settings.predict import PredictSettings
 from hybrid_model_learning.telemetry.recording import Recording, why_dead
@@ -46,6 +48,7 @@ class Output(NamedTuple):
 class Prediction:
     time: Floats
     outputs: dict[str, Output]
+    by: dict[str, str]  # for each output: "automaton" or "predictor"
     warnings: tuple[str, ...] = ()
 
     @property
@@ -64,19 +67,21 @@ class Prediction:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """As `prediction.json`."""
-        fits = {name: output.fit() for name, output in self.outputs.items()}
+        fits = {
+            name: {"by": self.by[name], **output.fit()} for name, output in self.outputs.items()
+        }
         return {"band": BAND, "outputs": fits, "warnings": list(self.warnings)}
 
     def lines(self) -> list[str]:
         lines, width = [], max(map(len, self.outputs))
         for name, fit in self.summary["outputs"].items():
             words = "predicted; no measurement to compare with"
-            if fit:
+            if "rmse" in fit:
                 words = (
                     f"RMS error {fit['rmse']:.3g}, {fit['in_band']:.0%} within the {BAND:.0%} band"
                 )
             share = f"fit {100 * fit['fit']:.3g}%, " if "fit" in fit else ""
-            lines.append(f"{name:<{width}}  {share}{words}")
+            lines.append(f"{name:<{width}}  {share}{words} (by its {fit['by']})")
         return lines
 
     def save(self, folder: Path | str) -> None:
@@ -105,7 +110,9 @@ class Prediction:
 
 def run_predict(settings: PredictSettings) -> Prediction:
     model = load_model(settings.model)
-    prediction = predict_recording(model, _read(settings, model), settings.seed)
+    prediction = predict_recording(
+        model, _read(settings, model), settings.seed, automaton=settings.automaton
+    )
     prediction.save(settings.out)
     return prediction
 
@@ -153,7 +160,10 @@ def _read(settings: PredictSettings, model: Model) -> Recording:
     return replace(recording, signals=(*recording.signals, *absent), values=values)
 
 
-def predict_recording(model: Model, recording: Recording, seed: int = 0) -> Prediction:
+def predict_recording(
+    model: Model, recording: Recording, seed: int = 0, *, automaton: bool = False
+) -> Prediction:
+    """With `automaton`, the outputs' predictors are not used."""
     if not recording.arrived.any():
         raise InputError("there are no samples")
     columns = dict(zip(recording.signals, recording.values.T, strict=True))
@@ -161,6 +171,7 @@ def predict_recording(model: Model, recording: Recording, seed: int = 0) -> Pred
         if np.isnan(columns[str(wheel.velocity)]).all():
             raise InputError(str(why_dead(str(wheel.velocity), columns[str(wheel.velocity)])))
     found: dict[str, tuple[Floats, ...]] = {}
+    by = dict.fromkeys(_outputs(model), "automaton")
     for name, run in predict_wheels(model, recording):
         current = str(model.wheels[name].current)
         signed = model.drivetrain and model.drivetrain.wheels[name].current_sign
@@ -168,16 +179,39 @@ def predict_recording(model: Model, recording: Recording, seed: int = 0) -> Pred
         found[current] = (*(each[:, 0] for each in run), measured)
     for system in (each for each in model.subsystems.values() if not each.signals.is_wheel):
         signals = scaled_signals(system.signals, recording.signals, recording.values)
-        run = free_run(system.automaton, system.features, signals, recording.bounds, seed=seed)
-        for column, output in enumerate(system.signals.outputs):
-            mean, *band = (each[:, column] / system.signals.scales.get(output, 1.0) for each in run)
+        predictors = {} if automaton else system.predictors
+        runs = _system_runs(system, predictors, signals, recording.bounds, seed)
+        for output, parts in runs.items():
+            mean, *band = (each / system.signals.scales.get(output, 1.0) for each in parts)
             found[output] = (mean, *np.sort(band, axis=0), columns[output])
+        by |= dict.fromkeys(predictors, "predictor")
     outputs = {
         name: Output(*(each[recording.arrived] for each in found[name])) for name in _outputs(model)
     }
     unstable = [
         f"{name} runs away: the model is unstable on these inputs"
         for name, output in outputs.items()
-        if (np.abs(output.mean) > np.sqrt(RUNAWAY)).any()
+        if (np.abs([output.low, output.high]) > np.sqrt(RUNAWAY)).any()
     ]
-    return Prediction(recording.time[recording.arrived], outputs, (*recording.warnings, *unstable))
+    return Prediction(
+        recording.time[recording.arrived], outputs, by, (*recording.warnings, *unstable)
+    )
+
+
+def _system_runs(
+    system: Subsystem,
+    predictors: Mapping[str, Predictor],
+    signals: Mapping[str, Floats],
+    bounds: Ints,
+    seed: int,
+) -> dict[str, tuple[Floats, ...]]:
+    """Each output's mean and band."""
+    outputs, runs = system.signals.outputs, {}
+    if set(outputs) - set(predictors):
+        run = free_run(system.automaton, system.features, signals, bounds, seed=seed)
+        runs = {name: tuple(each[:, i] for each in run) for i, name in enumerate(outputs)}
+    for name, predictor in predictors.items():
+        inputs = {u: held_values(u, signals[u], bounds) for u in dict(predictor.inputs)}
+        mean = np.nan_to_num(predictor.run(inputs, bounds), nan=RUNAWAY).clip(-RUNAWAY, RUNAWAY)
+        runs[name] = mean, mean - predictor.band, mean + predictor.band
+    return runs

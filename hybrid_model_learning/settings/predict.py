@@ -16,5 +16,6 @@ class PredictSettings(Settings):
     msg_path: tuple[Path, ...] = Field(
         (), description="a folder of .msg files, for types that a bag does not define"
     )
+    automaton: bool = Field(False, description="run the automaton, even where there is a predictor")
     seed: int = Field(0, ge=0, description="the random seed")
     as_json: bool = Field(False, alias="json", description="print the fit as JSON")
