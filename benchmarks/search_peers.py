@@ -20,6 +20,10 @@ from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.simulation.systems import hidden_system
 
 _AUTOREGRESSIONS = ("ssm.autoregression", "dynamax.regression")
+_OUR_OPTIONS: dict[str, dict[str, Any]] = {
+    "ours, no options": {},
+    "ours, told what the peers are": {"modes": 3, "states": 4, "guards": ()},
+}
 _TRAINING_SAMPLES, _LEAD_IN = 3200, 40  # pick-and-place: the first 8 s of 15
 _STEP = 0.005
 
@@ -31,10 +35,10 @@ def hidden(seed: int) -> None:
         case, other = (simulated(system, 20_000, each) for each in (seed, seed + 1000))
         truth = other.log_likelihood(system)
         case.learn()  # Compiling is not timed, for the peers either.
-        fit, seconds = case.learn()
-        results = [
-            ("ours, no options", "", other.log_likelihood(fit), case.under(fit).modes, seconds)
-        ]
+        results = []
+        for name, sizes in _OUR_OPTIONS.items():
+            fit, seconds = case.learn(**sizes)
+            results.append((name, "", other.log_likelihood(fit), case.under(fit).modes, seconds))
         jobs = [(peer, {"lags": 6, "restarts": 5}) for peer in _AUTOREGRESSIONS]
         jobs.append(("ssm.slds", {"states": 4, "restarts": 2, "iterations": 50}))
         for peer, options in jobs:

@@ -85,7 +85,7 @@ def climb(
     if not math.isfinite(best):
         raise InputError("the starting model gives the data no finite likelihood")
     trace, reason = [best / samples], "iteration_limit"
-    newton, small_gains, jumped = QuasiNewton(floors), 0, False
+    newton, small_gains, jumped = QuasiNewton(flat, floors), 0, False
     while len(trace) <= iterations:
         target = flat.copy()
         m_step(target, sums, floors)

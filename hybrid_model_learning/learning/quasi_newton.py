@@ -19,8 +19,8 @@ _LEAST_SHARE = 0.2  # of a probability that the M-step gave
 
 
 class QuasiNewton:
-    def __init__(self, floors: Floats) -> None:
-        self._floors = floors
+    def __init__(self, flat: Floats, floors: Floats) -> None:
+        self._floors, self._leaping = floors, _leaping(flat)
         self._last: Floats | None = None
         self._changes: deque[Floats] = deque(maxlen=_MEMORY)
 
@@ -30,7 +30,7 @@ class QuasiNewton:
     def leaps(self, flat: Floats, target: Floats, sums: Floats) -> Iterator[Floats]:
         """Valid models beyond the M-step's `target`, the boldest first."""
         plain = parameters_of(target)
-        now = _position_gradient_step(flat, target, sums)
+        now = self._leaping * _position_gradient_step(flat, target, plain, sums)
         if self._last is not None and (change := now - self._last)[0] @ change[1] < 0:
             self._changes.append(change)
         self._last = now
@@ -66,21 +66,23 @@ class QuasiNewton:
         return bool((leapt.diagonal(axis1=1, axis2=2) ** 2 >= 0.999 * least).all())
 
 
-def _position_gradient_step(flat: Floats, target: Floats, sums: Floats) -> Floats:
-    """Three packed vectors. The start and the tail rest on little, and are left to the M-step."""
+def _position_gradient_step(
+    flat: Floats, target: Floats, plain: Parameters, sums: Floats
+) -> Floats:
+    """Three packed vectors. `plain` is the view of `target`."""
     vectors = np.array([flat, flat, target - flat])
     model, slope, moments = parameters_of(flat), parameters_of(vectors[1]), moments_of(sums, flat)
     for name, noise in (("dynamics", "Q"), ("observation", "R")):
         if getattr(model, noise).size:
             arrays = getattr(model, name), getattr(model, noise), getattr(moments, name)
             getattr(slope, name)[:], getattr(slope, noise)[:] = regression_gradient(*arrays)
-    ratios = parameters_of(target).transitions / np.maximum(model.transitions, 1e-300)
+    ratios = plain.transitions / np.maximum(model.transitions, 1e-300)
     slope.transitions[:] = moments.transitions.sum(axis=2, keepdims=True) * (ratios - 1)
-    return vectors * _leaping(flat)
+    return vectors
 
 
 def _leaping(flat: Floats) -> Floats:
-    """A packed vector with ones for the entries that leap."""
+    """Ones for the entries that leap. The start and the tail rest on little, so they do not."""
     mask = flat.copy()
     model = parameters_of(mask)
     mask[:] = 0

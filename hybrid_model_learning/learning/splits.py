@@ -38,7 +38,15 @@ def best_split(alone: Automaton, data: Series, order: int, floors: Floats, effor
     twins = replace(alone.select([0, 0]), regime_modes=_HALVES)
 
     def run(model: Automaton, given: Series, iterations: int) -> Fit:
-        return fit_em(model, given, floors=floors, iterations=iterations, tolerance=_TOLERANCE)
+        leap = iterations > _HEAT_ITERATIONS  # In a few steps, leaps cost more than they save.
+        return fit_em(
+            model,
+            given,
+            floors=floors,
+            iterations=iterations,
+            tolerance=_TOLERANCE,
+            accelerate=leap,
+        )
 
     def heat(side: Bools) -> Fit:
         labels = Evidence(side.astype(np.int32), np.log([[1, 1e-3, 1], [1e-3, 1, 1]]), _HALVES)

@@ -18,6 +18,8 @@ from hybrid_model_learning.model.series import Series
 _SAMPLES_PER_REGRESSOR = 4
 _LEAST_STATE_GAIN = 0.004  # nats a sample
 _LEAST_WHOLE_SHARE, _FALLBACK_WEIGHT = 0.05, 0.02
+_TIMINGS = {0: 0.7, 1: 0.2, 2: 0.05, -1: 0.05}  # how much earlier a switch came, and its chance
+_REWEIGHTINGS, _ERROR_DOF = 8, 3.0
 _RIDGE = 1e-7
 
 
@@ -113,16 +115,22 @@ class Subspace:
         def after(m: int, rows: Ints) -> Floats:
             return _with_ones(self.future[rows] @ self.variates[m].from_future[:, :n])
 
-        for m in waiting:
+        def pairs(m: int, early: int) -> Floats:
+            """Rows of m's own state, 1 and the common state, if each switch came `early`."""
+            rows, found = np.maximum(self.switches - early, 0), []
+            for other in changes.keys() - {m}:
+                change = changes[other]
+                leaving = rows[(sources == m) & (targets == other)]
+                entering = rows[(sources == other) & (targets == m)]
+                found.append(np.hstack([before(m, leaving), after(other, leaving) @ change]))
+                found.append(np.hstack([after(m, entering), before(other, entering) @ change]))
+            return np.vstack(found)
+
+        for m in waiting * min(len(waiting), 2):  # The second time, against all the others.
             # Where switches are too few, the same past should give about the same state.
-            own = [_FALLBACK_WEIGHT * before(m, anywhere)]
-            common = [_FALLBACK_WEIGHT * before(main, anywhere)[:, :n]]
-            for other, change in changes.items():
-                leaving = self.switches[(sources == m) & (targets == other)]
-                entering = self.switches[(sources == other) & (targets == m)]
-                own += [before(m, leaving), after(m, entering)]
-                common += [after(other, leaving) @ change, before(other, entering) @ change]
-            changes[m] = _procrustes(np.vstack(own), np.vstack(common))
+            same = np.hstack([before(m, anywhere), before(main, anywhere)[:, :n]])
+            timings = np.array([pairs(m, early) for early in _TIMINGS])
+            changes[m] = _best_change(timings, _FALLBACK_WEIGHT * same)
         maps = {m: self.variates[m].from_past[:, :n] @ change[:n] for m, change in changes.items()}
         for m, change in changes.items():
             maps[m][-1] += change[n]
@@ -179,12 +187,36 @@ def _whitener(spread: Floats) -> Floats:
     return vectors / np.sqrt(np.maximum(values, 0) + _RIDGE)
 
 
-def _procrustes(own: Floats, common: Floats) -> Floats:
+def _best_change(timings: Floats, fallback: Floats) -> Floats:
+    """A regression often sees a switch late. So each switch's timing is weighed by its fit.
+
+    No climb can turn a basis into its mirror image, so both are tried.
+    """
+    n = timings.shape[2] // 2
+    prior = np.array(list(_TIMINGS.values()))[:, None]
+
+    def reweighted(handedness: float) -> tuple[float, Floats]:
+        weights = np.broadcast_to(prior, timings.shape[:2])
+        for _ in range(_REWEIGHTINGS):
+            rows = np.vstack([*(np.sqrt(weights)[..., None] * timings), fallback])
+            change = _procrustes(rows[:, :-n], rows[:, -n:], handedness)
+            errors = rows[:, :-n] @ change - rows[:, -n:]
+            white = _whitener(errors.T @ errors / (rows[:, n] @ rows[:, n]))
+            misses = (timings[..., :-n] @ change - timings[..., -n:]) @ white
+            trust = (_ERROR_DOF + n) / (_ERROR_DOF + np.square(misses).sum(axis=2))
+            weights = trust * normalised((prior * trust ** ((_ERROR_DOF + n) / 2)).T).T
+        return np.linalg.slogdet(white)[1], change
+
+    return max(reweighted(1.0), reweighted(-1.0), key=lambda found: found[0])[1]
+
+
+def _procrustes(own: Floats, common: Floats, handedness: float) -> Floats:
     """The affine map from one noisy view of a state to another. Least squares would shrink it."""
     ones = own[:, -1:]
     centres = _regress(ones, own[:, :-1]), _regress(ones, common)
     a, b = own[:, :-1] - ones @ centres[0], common - ones @ centres[1]
     white_a, white_b = _whitener(a.T @ a), _whitener(b.T @ b)
     U, _, V = np.linalg.svd(white_a.T @ a.T @ b @ white_b)
+    U[:, -1] *= handedness * np.linalg.slogdet(white_a @ U @ V @ white_b.T)[0]
     turn = white_a @ U @ V @ np.linalg.inv(white_b)
     return np.vstack([turn, centres[1] - centres[0] @ turn])
