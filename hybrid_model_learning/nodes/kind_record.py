@@ -9,7 +9,7 @@ from pathlib import Path
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.files import staged, write_atomically
 from hybrid_model_learning.onboard.kinds import KIND_NAMES
-from hybrid_model_learning.telemetry.tables import _guarded
+from hybrid_model_learning.telemetry.tables import guarded
 
 _MARGIN = 1000  # ns, so that a label holds its end samples however a reader rounds their stamps
 
@@ -46,5 +46,5 @@ class KindRecord:
         for name, stretches in self._stretches.items():
             for first, last, kind in stretches:
                 times = (f"{stamp / 1e9:.6f}" for stamp in (first - _MARGIN, last + _MARGIN))
-                table.writerow([_guarded(name), *times, KIND_NAMES[kind]])
+                table.writerow([guarded(name), *times, KIND_NAMES[kind]])
         write_atomically(self._path, text.getvalue())

@@ -52,7 +52,8 @@ class Pump:
             for subscription, _, _ in inputs:
                 waiting.add_subscription(subscription)
             waiting.wait(-1)
-            if turn.acquire(timeout=0.05):  # Whoever has the turn may be closing this pump.
+            # Whoever has the turn may be closing this pump.
+            if not self._stopped and turn.acquire(timeout=0.05):
                 try:
                     for subscription, kind, handler in inputs:
                         if taken := subscription.take_message(kind, True):

@@ -20,9 +20,9 @@ from hybrid_model_learning.onboard.revisions import Revision, revision_of
 from hybrid_model_learning.onboard.sources import Subsystems
 from hybrid_model_learning.pipeline.learning import Plan, learn_model
 from hybrid_model_learning.pipeline.model_file import model_text
-from hybrid_model_learning.pipeline.models import Model, signals_of
+from hybrid_model_learning.pipeline.models import Model, Subsystem, signals_of
 from hybrid_model_learning.pipeline.questions import Question, choose_questions
-from hybrid_model_learning.queries.answers import Answer, is_dont_know
+from hybrid_model_learning.queries.answers import Answer, is_dont_know, meanings
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS
 
@@ -138,27 +138,28 @@ def _learn(job: Job, data: _Data, progress: Progress) -> Outcome:
             fits = scores(model, data.held_out, None)
             revision = revision_of(model_text(model), message)
             return Outcome(message, revision, list(job.subsystems), None, _total(fits))
-    candidate = job.online or fit(working)
+    candidate = job.online or fit(None if job.calibrates and not working.drivetrain else working)
     progress("checking on held-out data", 0.7)
     return _gated(job, data, candidate, working)
 
 
+def _tamed(job: Job, data: _Data, candidate: Model, working: Model) -> dict[str, Subsystem]:
+    """The candidate's subsystems, with each wheel held to the baseline."""
+    offered, before = dict(candidate.subsystems), working.subsystems
+    if drivetrain := working.drivetrain:
+        offered |= {n: anchored(offered[n], before[n], drivetrain) for n in working.wheels}
+        told = {s.subsystem for s, mode in job.labels if meanings(mode, FAULT_KINDS, {})}
+        grown = {n for n in working.wheels if offered[n].names != before[n].names} - told
+        for rows in working.data(data.everything) if grown else ():
+            if (name := rows.name) in grown:
+                offered[name] = without_doubtful(offered[name], before[name], rows, drivetrain)
+    return offered
+
+
 def _gated(job: Job, data: _Data, candidate: Model, working: Model) -> Outcome:
     """With the drivetrain kept, each subsystem passes or fails on its own."""
-    offered = {
-        name: anchored(each, working.subsystems[name], working.drivetrain)
-        if working.drivetrain and each.signals.is_wheel
-        else each
-        for name, each in candidate.subsystems.items()
-    }
-    told = {label.stretch.subsystem for label in job.labels if label.mode in FAULT_KINDS}
+    offered = _tamed(job, data, candidate, working)
     grown = [n for n in working.wheels if offered[n].names != working.subsystems[n].names]
-    for rows in working.data(data.everything) if grown else ():
-        if working.drivetrain and rows.name in grown and rows.name not in told:
-            before = working.subsystems[rows.name]
-            offered[rows.name] = without_doubtful(
-                offered[rows.name], before, rows, working.drivetrain
-            )
     faults = data.faults()
     new, old = (
         scores(model, data.held_out, faults)

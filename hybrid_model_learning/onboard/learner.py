@@ -120,14 +120,17 @@ class Learner:
         if not self._ledger.working:
             raise InputError("there is no model yet; drive for a few seconds first")
         if query:
-            self.answers.add(self.answers.stretch_asked(query), mode)
-            return
-        if subsystem not in self.subsystems:
+            stretch = self.answers.stretch_asked(query)
+        elif subsystem not in self.subsystems:
             raise not_found("subsystem", subsystem[:100], self.subsystems)
-        if not mode.strip():
+        elif not mode.strip():
             raise InputError("a label needs a mode")
-        self._cut()
-        self.answers.add(stretch_between(subsystem, start, end, self.buffer.chunks), mode)
+        else:
+            self._cut()
+            stretch = stretch_between(subsystem, start, end, self.buffer.chunks)
+        if not self._ledger.save():  # An answer means nothing without its model's signals.
+            raise InputError(f"the answer could not be saved: {self._ledger.trouble}")
+        self.answers.add(stretch, mode)
 
     def roll_back(self) -> None:
         self._ledger.roll_back()

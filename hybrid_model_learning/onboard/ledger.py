@@ -13,7 +13,9 @@ from hybrid_model_learning.onboard.store import State, Store, read_state
 def starting_model(source: Source, state: State | None, learning: str) -> Revision | None:
     """A commissioned model gives way to what was learned from it only while learning is on."""
     saved = state.in_force if state else None
-    return (saved or source.commissioned) if learning == "on" else (source.commissioned or saved)
+    if learning == "on":
+        return saved or source.commissioned or (state.shadow if state else None)
+    return source.commissioned or saved
 
 
 class Ledger:
@@ -27,6 +29,7 @@ class Ledger:
             self.notes.append(f"the saved state is set aside in {store.set_aside()}: {error}")
             self.state = self._fresh()
         self.in_force = starting_model(source, self.state, learning)
+        self.state.in_force = self.state.in_force or self.in_force
 
     @property
     def working(self) -> Revision | None:

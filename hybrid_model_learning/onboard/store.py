@@ -61,6 +61,8 @@ def read_state(folder: Path, source: Source) -> State | None:
     try:
         state = State.model_validate_json((folder / "current" / "state.json").read_bytes())
     except FileNotFoundError:
+        if any((folder / "current").rglob("*.npz")):
+            raise InputError("state.json is missing") from None
         return None
     except ValueError:
         raise InputError("state.json is damaged") from None

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import subprocess
 
 import pytest
 
@@ -27,3 +28,11 @@ def ros(tmp_path):
 
     with Ros(tmp_path, next(_DOMAINS)) as graph:
         yield graph
+
+
+@pytest.fixture(scope="session", autouse=True)
+def doctor():
+    """It compiles the kernels once, so that no test's patience has to cover that."""
+    done = subprocess.run(["hml", "doctor", "--ros"], capture_output=True, text=True, cwd="/")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

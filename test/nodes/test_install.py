@@ -41,3 +41,7 @@ def test_hml_runs_from_the_install_space(tmp_path):
     simulate = ["hml", "simulate", "stalled", "--duration", "5", "--out", tmp_path / "bag"]
     subprocess.run(simulate, check=True)
     assert (tmp_path / "bag" / "metadata.yaml").exists()
+
+
+def test_doctor_finds_the_nodes(doctor):
+    assert "ok    ROS 2 nodes" in doctor
