@@ -19,14 +19,14 @@ from hybrid_model_learning.simulation.systems import hidden_system, thesis_wheel
 SAMPLES, DRAWN, QUESTIONS = 1_000_000, 50_000, 100
 
 
-def seconds(job: Callable[[], object]) -> float:
-    """The least of five."""
-    times = []
-    for _ in range(5):
+def seconds(*jobs: Callable[[], object]) -> list[float]:
+    """Each one's least of three, taking turns."""
+    times = np.empty((3, len(jobs)))
+    for turn, job in np.ndindex(times.shape):
         began = time.process_time()
-        job()
-        times.append(time.process_time() - began)
-    return min(times)
+        jobs[job]()
+        times[turn, job] = time.process_time() - began
+    return times.min(axis=0).tolist()
 
 
 def system(truth: Automaton, deviation: float) -> tuple[Model, dict[str, Any]]:
@@ -51,10 +51,7 @@ def compare(title: str, model: Model, signals: dict[str, Any]) -> None:
         for data in model.data(recording):
             smooth_modes(model.subsystems[data.name].automaton, data.series)
 
-    one, choice = (
-        seconds(smooth),
-        seconds(lambda: choose_questions(model, recording, (), QUESTIONS)),
-    )
+    one, choice = seconds(smooth, lambda: choose_questions(model, recording, (), QUESTIONS))
     print(f"{title:30}{one:9.3f} s{choice:9.3f} s{choice / one:8.2f}")
 
 

@@ -7,7 +7,6 @@ folder that holds husky-terrain/ and husky-terrain-labels.csv.
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -69,29 +68,45 @@ def forest(training: dict[Path, str], test: dict[Path, str]) -> dict[str, Verdic
     return {"forest on 1.7 s windows": (truth, each), "forest, one vote a run": (truth, pooled)}
 
 
+def recalls(runs: list[tuple[Path, str]], folds: int) -> dict[str, Floats]:
+    """Each method's share of each terrain's samples, with every run held out once."""
+    pooled: dict[str, list[Verdicts]] = {}
+    for fold in range(folds):
+        test = dict(runs[fold::folds])
+        training = {log: terrain for log, terrain in sorted(runs) if log not in test}
+        with tempfile.TemporaryDirectory() as folder:
+            verdicts = ours(training, test, Path(folder)) | forest(training, test)
+        for method, verdict in verdicts.items():
+            pooled.setdefault(method, []).append(verdict)
+    terrains = sorted({terrain for _, terrain in runs})
+    return {
+        method: recall_score(
+            *map(np.concatenate, zip(*each, strict=True)), labels=terrains, average=None
+        )
+        for method, each in pooled.items()
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", type=int, default=5)
-    folds = parser.parse_args().folds
+    parser.add_argument("--splits", type=int, default=3, help="ways to deal the runs into folds")
+    options = parser.parse_args()
     data = Path(os.environ.get("HML_DATA", "../shared/data"))
     if not (data / "husky-terrain").is_dir():
         raise SystemExit("skipped: the real logs are absent; set HML_DATA to their folder")
     labels = read_labels(data / "husky-terrain-labels.csv")
     runs = sorted((data / "husky-terrain" / str(label.log), label.mode) for label in labels)
-    terrains, pooled, began = sorted({mode for _, mode in runs}), {}, time.process_time()
-    for fold in range(folds):
-        test = dict(runs[fold::folds])
-        training = {log: terrain for log, terrain in runs if log not in test}
-        with tempfile.TemporaryDirectory() as folder:
-            verdicts = ours(training, test, Path(folder)) | forest(training, test)
-        for method, verdict in verdicts.items():
-            pooled.setdefault(method, []).append(verdict)
-    print(f"{len(runs)} runs in {folds} folds, {time.process_time() - began:.0f} s of CPU")
-    print(f"{'':32}{'balanced':>11}{''.join(f'{terrain:>11}' for terrain in terrains)}")
-    for method, verdicts_by_fold in pooled.items():
-        truth, found = map(np.concatenate, zip(*verdicts_by_fold, strict=True))
-        recalls = recall_score(truth, found, labels=terrains, average=None)
-        print(f"{method:32}{''.join(f'{each:11.3f}' for each in (recalls.mean(), *recalls))}")
+    terrains, splits, random = sorted({mode for _, mode in runs}), [], np.random.default_rng(0)
+    for _ in range(options.splits):
+        splits.append(recalls(runs, options.folds))
+        runs.sort(key=lambda run: (run[1], random.random()))
+    print(f"{len(runs)} runs in {options.folds} folds, dealt {options.splits} ways")
+    print(f"{'':32}{''.join(f'{name:>11}' for name in ('balanced', *terrains))}  by split")
+    for method in splits[0]:
+        found = np.array([split[method] for split in splits])
+        means = "".join(f"{each:11.3f}" for each in (found.mean(), *found.mean(axis=0)))
+        print(f"{method:32}{means}  {' '.join(f'{each:.3f}' for each in found.mean(axis=1))}")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Each trial starts near the true parameters, runs EM, asks, and runs EM again.
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def perturbed(random: np.random.Generator, size: float) -> Automaton:
         return array * (1 + size * random.uniform(-1, 1, array.shape))
 
     moves = random.uniform(size=(2, 2, 2)) if size >= 1 else moved(TRUTH.transitions)
-    arrays = {name: moved(getattr(TRUTH, name)) for name in "ABCQR"}
+    arrays: dict[str, Any] = {name: moved(getattr(TRUTH, name)) for name in "ABCQR"}
     return replace(TRUTH, **arrays, transitions=normalised(moves))
 
 

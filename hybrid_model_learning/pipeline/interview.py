@@ -14,11 +14,11 @@ from hybrid_model_learning.pipeline.answer_files import (
     usable,
 )
 from hybrid_model_learning.pipeline.label_rows import LogClocks
-from hybrid_model_learning.pipeline.learning import learn_model
+from hybrid_model_learning.pipeline.learning import joined, learn_model
 from hybrid_model_learning.pipeline.model_file import load_model, model_text
 from hybrid_model_learning.pipeline.questions import Asking, Question, choose_questions
 from hybrid_model_learning.pipeline.result_files import write_results
-from hybrid_model_learning.pipeline.runs import Summary, analysis_of, joined, plan_of
+from hybrid_model_learning.pipeline.runs import Summary, analysis_of, plan_of
 from hybrid_model_learning.pipeline.sources import read_to_estimate
 from hybrid_model_learning.queries.answers import is_dont_know, meanings
 from hybrid_model_learning.results.labels import Label, read_labels, write_labels

@@ -20,6 +20,7 @@ from hybrid_model_learning.pipeline.models import (
     scaled_signals,
     wheel_signals,
 )
+from hybrid_model_learning.pipeline.sources import Sources, living, without_dead
 from hybrid_model_learning.queries import ANSWER_ERROR
 from hybrid_model_learning.queries.answers import Answer, answered
 from hybrid_model_learning.settings.logs import SubsystemSignals
@@ -186,6 +187,19 @@ def _check_start(name: str, start: Subsystem, system: SubsystemSignals, plan: Pl
     ):
         if asked not in (None, len(has)) and not (what == "modes" and plan.labels):
             raise InputError(f"{name}: the starting model has {len(has)} {what}, not {asked}")
+
+
+def learn_sources(sources: Sources, plan: Plan) -> Model:
+    """Leaves out the subsystems that are dead in every log."""
+    subsystems = living(sources.subsystems, [log.dead for log in sources.logs])
+    dead = sources.subsystems.keys() - subsystems.keys()
+    labels = tuple(label for label in plan.labels if label.subsystem not in dead)
+    return learn_model(joined(sources), subsystems, replace(plan, held=sources.held, labels=labels))
+
+
+def joined(sources: Sources) -> Recording:
+    """The logs end to end. Answers and questions count its rows."""
+    return join_recordings([without_dead(log, sources.subsystems) for log in sources.logs])
 
 
 def join_recordings(recordings: list[Recording]) -> Recording:

@@ -23,6 +23,7 @@ from hybrid_model_learning.telemetry.recording import Recording
 _SHORTEST, _LONGEST = 0.5, 5.0  # seconds, of a stretch that a person can judge
 _LEAST_ROWS = 20  # in the longest stretch, however slow the log
 _QUESTIONS_A_NAMING, _MOST_NAMINGS = 25, 3
+_LOOKS = 9  # at a stretch's load
 _MOST_DESCRIBED = 4  # signals
 
 
@@ -77,7 +78,8 @@ def choose_questions(
     # Answers about doubtful samples cannot say which name is which mode's, so a large batch
     # asks more than once, lest one slip turn all of it around.
     rounds = min(max(count // (_QUESTIONS_A_NAMING * max(len(examples), 1)), 1), _MOST_NAMINGS)
-    chosen = [each[turn] for turn in range(rounds) for each in examples.values() if each[turn:]]
+    by_use = sorted(examples.values(), key=lambda each: -each[0].value)
+    chosen = [each[turn] for turn in range(rounds) for each in by_use if each[turn:]]
     spans = {question[:3] for question in chosen}
     on_wheels: dict[tuple[str, str], list[Question]] = {}
     for question, topic, clarity in sorted(offers, key=lambda offer: -offer.question.value):
@@ -145,9 +147,14 @@ def _offers(
     longest = max(round(_LONGEST / recording.period), _LEAST_ROWS)
     found = open_stretches(modes, probability, series.fresh, asked, absent, longest)
     lasting = found.samples * recording.period >= _SHORTEST
+    typical = np.ones(len(lasting))
+    if data.loads is not None:  # On soft ground, an operator would not call a wheel nominal.
+        inside = np.linspace(found.first, found.last, _LOOKS).astype(int)
+        shared = np.nan_to_num(data.loads[inside, 1], nan=1.0)
+        typical = np.exp(-np.abs(shared - 1).mean(axis=0))
     for mode in unnamed:
         own = (found.modes == names.index(mode)) & (lasting | (mode != UNKNOWN))
-        clear = own * (found.last - found.first + 1) * (1 - found.doubt) ** 4
+        clear = own * (found.last - found.first + 1) * ((1 - found.doubt) * typical) ** 2
         total = float(found.samples[own].sum())
         for s in np.argsort(-clear, kind="stable")[:_MOST_NAMINGS].tolist():
             if clear[s] > 0:

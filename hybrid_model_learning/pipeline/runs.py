@@ -1,35 +1,47 @@
 """`learn` and `estimate`: logs and settings in, a folder of results out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.files import staged
 from hybrid_model_learning.model.automaton import check_sizes
 from hybrid_model_learning.model.guards import Guard, parse_guard
-from hybrid_model_learning.pipeline.analysis import Analysis, LogModes
-from hybrid_model_learning.pipeline.answer_files import gather_labels, save_answers
+from hybrid_model_learning.pipeline.analysis import Analysis, modes_in
+from hybrid_model_learning.pipeline.answer_files import ANSWERS, gather_labels, save_answers
 from hybrid_model_learning.pipeline.answered_tracks import with_answers
+from hybrid_model_learning.pipeline.fleet import learn_fleet
 from hybrid_model_learning.pipeline.label_rows import LogClocks
-from hybrid_model_learning.pipeline.learning import Plan, join_recordings, learn_model
+from hybrid_model_learning.pipeline.learning import Plan, learn_sources
 from hybrid_model_learning.pipeline.model_file import load_model, model_text
 from hybrid_model_learning.pipeline.models import Model
-from hybrid_model_learning.pipeline.result_files import write_results
+from hybrid_model_learning.pipeline.result_files import (
+    LogResult,
+    gather_results,
+    log_result,
+    write_results,
+)
 from hybrid_model_learning.pipeline.sources import (
+    LogFile,
+    Reader,
     Sources,
     living,
-    read_to_estimate,
-    read_to_learn,
-    without_dead,
+    named_config,
+    read_all,
+    readable,
+    survey,
 )
-from hybrid_model_learning.pipeline.tracks import track_modes
-from hybrid_model_learning.settings.analysis import EstimateSettings, LearnSettings
-from hybrid_model_learning.telemetry.logs import expand_logs, log_names
-from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.pipeline.workers import Workers, workers_at
+from hybrid_model_learning.settings.analysis import EstimateSettings, LearnSettings, LogSettings
 
+AnySettings = TypeVar("AnySettings", bound=LogSettings)
 Summary = dict[str, Any]
 
 
@@ -37,32 +49,92 @@ def run_learn(settings: LearnSettings, progress: Callable[[str], None] = lambda 
     plan = plan_of(settings.modes, settings.states, settings.guards)
     start = load_model(settings.start_model) if settings.start_model else None
     plan = replace(plan, start=start, seed=settings.seed, time_budget=settings.time_budget)
-    sources = read_to_learn(settings, start)
-    clocks = LogClocks(sources, _unread(settings, sources), settings.cut)
-    said = gather_labels(settings.labels, settings.out, clocks)
+    plan = replace(plan, progress=progress)
+    settings = _with_absolute_paths(settings) if settings.scheduler else settings
+    if settings.labels or (settings.out / ANSWERS).exists():
+        return _learn_with_labels(settings, plan)
+    with workers_at(settings.scheduler) as workers:
+        looking = partial(survey, config=named_config(settings), model=start)
+        reader, files = workers.call(looking, settings)
+        model, sample, whole = learn_fleet(reader, files, plan, workers)
+        texts = {"model.yaml": model_text(model), "run.yaml": run_text(settings, files)}
+        analysis = replace(estimate_from(sample, model, causal=False), fitted=True)
+        if whole:
+            return write_results(analysis, settings.out, texts)
+        return _write_each(analysis, reader, files, workers, texts)
+
+
+def _learn_with_labels(settings: LearnSettings, plan: Plan) -> Summary:
+    """Labels tie the logs together, so all are held at once."""
+    if settings.scheduler:
+        raise InputError("--scheduler takes no labels; learn from the labelled logs without it")
+    reader, files = survey(settings, named_config(settings), plan.start)
+    sources = read_all(reader, files)
+    unread = {file.name for file in files} - {log.name for log in sources.logs}
+    said = gather_labels(settings.labels, settings.out, LogClocks(sources, unread, settings.cut))
     sources.warnings.extend(said.warnings)
-    plan = replace(plan, labels=said.answers, label_error=settings.label_error)
-    analysis = learn_from(sources, replace(plan, progress=progress))
+    analysis = learn_from(
+        sources, replace(plan, labels=said.answers, label_error=settings.label_error)
+    )
     save_answers(settings.out, said.labels)
-    texts = {"model.yaml": model_text(analysis.model), "run.yaml": run_text(settings, sources)}
+    texts = {"model.yaml": model_text(analysis.model), "run.yaml": run_text(settings, files)}
     return write_results(analysis, settings.out, texts)
-
-
-def _unread(settings: LearnSettings, sources: Sources) -> list[str]:
-    """The logs that were left out. A label for one is no mistake."""
-    read = {log.name for log in sources.logs}
-    given = log_names(expand_logs(settings.logs)) if settings.labels else []
-    return [name for name in given if name not in read]
 
 
 def run_estimate(settings: EstimateSettings) -> Summary:
     model = load_model(settings.model)
-    analysis = estimate_from(read_to_estimate(settings, model), model, causal=settings.causal)
-    if settings.bag:
-        from hybrid_model_learning.pipeline.mode_bags import bag_paths, write_mode_bags
+    settings = _with_absolute_paths(settings) if settings.scheduler else settings
+    with workers_at(settings.scheduler) as workers:
+        reader, files = workers.call(partial(survey, config=None, model=model), settings)
+        bags = []
+        if settings.bag:
+            from hybrid_model_learning.pipeline.mode_bags import bag_paths
 
-        write_mode_bags(analysis, bag_paths(settings.out, [log.name for log in analysis.logs]))
-    return write_results(analysis, settings.out)
+            bags = bag_paths(settings.out, [file.name for file in files])
+        return _write_each(Analysis(model, [], settings.causal), reader, files, workers, {}, bags)
+
+
+class _Job(NamedTuple):
+    file: LogFile
+    part: Path
+    bag: Path | None
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+
+def _write_each(
+    analysis: Analysis,
+    reader: Reader,
+    files: Sequence[LogFile],
+    workers: Workers,
+    texts: Mapping[str, str],
+    bags: Sequence[Path] = (),
+) -> Summary:
+    """The results of `analysis.model` on every log, each read and put aside in turn."""
+    with staged(reader.settings.out) as scratch:
+        jobs = [
+            _Job(file, scratch / f"{index}.part", bags[index] if bags else None)
+            for index, file in enumerate(files)
+        ]
+        work = partial(_write_one, reader, analysis.model, analysis.causal, len(files))
+        found, warnings = readable(workers.map(work, jobs))
+        results, lines, dead = zip(*found, strict=True)
+        living({name: each.signals for name, each in analysis.model.subsystems.items()}, dead)
+        told = replace(analysis, warnings=(*warnings, *chain(*lines)))
+        return gather_results(told, results, scratch, texts)
+
+
+def _write_one(
+    reader: Reader, model: Model, causal: bool, logs: int, job: _Job
+) -> tuple[LogResult, list[str], dict[str, str]]:
+    source = reader.read(job.file)
+    log = modes_in(source, model, causal=causal)
+    if job.bag:
+        from hybrid_model_learning.pipeline.mode_bags import write_mode_bag
+
+        write_mode_bag(model, log, job.bag, causal=causal)
+    return log_result(model, log, job.part, logs), source.warnings, source.dead
 
 
 def plan_of(modes: int | str, states: int | str, guards: tuple[str, ...]) -> Plan:
@@ -82,18 +154,7 @@ def plan_of(modes: int | str, states: int | str, guards: tuple[str, ...]) -> Pla
 
 
 def learn_from(sources: Sources, plan: Plan) -> Analysis:
-    subsystems = living(sources.subsystems, [log.dead for log in sources.logs])
-    dead = sources.subsystems.keys() - subsystems.keys()
-    labels = tuple(label for label in plan.labels if label.subsystem not in dead)
-    model = learn_model(
-        joined(sources), subsystems, replace(plan, held=sources.held, labels=labels)
-    )
-    return analysis_of(sources, model, plan)
-
-
-def joined(sources: Sources) -> Recording:
-    """The logs end to end. Answers and questions count its rows."""
-    return join_recordings([without_dead(log, sources.subsystems) for log in sources.logs])
+    return analysis_of(sources, learn_sources(sources, plan), plan)
 
 
 def analysis_of(sources: Sources, model: Model, plan: Plan) -> Analysis:
@@ -104,27 +165,23 @@ def analysis_of(sources: Sources, model: Model, plan: Plan) -> Analysis:
 
 def estimate_from(sources: Sources, model: Model, *, causal: bool) -> Analysis:
     living(sources.subsystems, [log.dead for log in sources.logs])
-    logs = [
-        LogModes(
-            log.name, log.recording, track_modes(model, log.recording, causal=causal, skip=log.dead)
-        )
-        for log in sources.logs
-    ]
+    logs = [modes_in(log, model, causal=causal) for log in sources.logs]
     return Analysis(model, logs, causal, tuple(sources.warnings))
 
 
-def run_text(settings: LearnSettings, sources: Sources) -> str:
+def run_text(settings: LearnSettings, files: Sequence[LogFile]) -> str:
     """`run.yaml`: the settings, with paths that hold from any folder."""
-    paths = {
-        "logs": tuple(log.path.absolute() for log in sources.logs),
-        "msg_path": tuple(path.absolute() for path in settings.msg_path),
-        "labels": tuple(path.absolute() for path in settings.labels),
-    } | {
-        name: path.absolute()
-        for name in ("config", "start_model")
-        if (path := getattr(settings, name))
-    }
-    document = settings.model_copy(update=paths).model_dump(
-        mode="json", by_alias=True, exclude_defaults=True, exclude={"out", "as_json"}
+    named = settings.model_copy(update={"logs": tuple(file.path for file in files)})
+    document = _with_absolute_paths(named).model_dump(
+        mode="json", by_alias=True, exclude_defaults=True, exclude={"out", "as_json", "scheduler"}
     )
     return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+
+
+def _with_absolute_paths(settings: AnySettings) -> AnySettings:
+    def absolute(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(absolute, value))
+        return value.absolute() if isinstance(value, Path) else value
+
+    return settings.model_copy(update={name: absolute(value) for name, value in settings})

@@ -36,6 +36,12 @@ class LogSettings(Settings):
     as_json: bool = Field(False, alias="json", description="print the summary as JSON")
 
 
+class FleetSettings(Settings):
+    scheduler: str | None = Field(
+        None, description="a Dask scheduler's address; its workers must see the logs and OUT"
+    )
+
+
 class _ModelFirst(Settings):
     model: Path = positional("a model.yaml, or the folder that holds it")
 
@@ -44,12 +50,12 @@ class ModelSettings(LogSettings, _ModelFirst):
     """A model, and the logs to apply it to."""
 
 
-class EstimateSettings(ModelSettings):
+class EstimateSettings(FleetSettings, ModelSettings):
     causal: bool = Field(False, description="use only the past, as the live estimator does")
     bag: bool = Field(False, description="also write each log's modes as a bag of ModeEstimates")
 
 
-class LearnSettings(LogSettings):
+class LearnSettings(FleetSettings, LogSettings):
     current: str | None = Field(None, description="one wheel's current or torque")
     velocity: str | None = Field(None, description="that wheel's measured speed")
     command: str | None = Field(None, description="that wheel's commanded speed")

@@ -116,7 +116,8 @@ def _claims(wheel: _Wheel, kinds: Mapping[str, str]) -> dict[str, str]:
         here = [r for r in wheel.readings if r.mode == mode and kinds[name_key(r.name)] == kind]
         new = [r for r in here if not meanings(r.name, (*modes, *KINDS), {})]
         # "Sticking" is a sort of high load, but what is set beside "nominal" is not nominal.
-        if mode == kind and kind not in FAULT_KINDS and len(new) < len(here):
+        spoken = any(name_key(r.name) == kind for r in wheel.readings)
+        if mode == kind and kind not in FAULT_KINDS and spoken:
             claims[mode] = mode
         elif mode in (kind, UNKNOWN) and new:
             claims[mode] = _commonest([(r.name, r.rows) for r in new])
