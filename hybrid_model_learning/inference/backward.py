@@ -9,8 +9,14 @@ hold the gradient of the filter's own likelihood, so EM comes to rest where that
 import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats
-from hybrid_model_learning.compiled import lean_kernel, step
-from hybrid_model_learning.inference.layout import Moments, Parameters, moments_in, parameters_in
+from hybrid_model_learning.compiled import compact_kernel, lean_kernel, step
+from hybrid_model_learning.inference.layout import (
+    Moments,
+    Parameters,
+    mirror,
+    moments_in,
+    parameters_in,
+)
 from hybrid_model_learning.inference.merged import (
     CHANNELS,
     DISTANCE,
@@ -48,6 +54,7 @@ _NEGLIGIBLE = 1e-9
 # The adjoint is first order, so a smoothed probability can stray below zero. It then keeps this
 # share of its filtered value, since the future alone should not rule a regime out.
 _LEAST_SHARE_OF_FILTERED = 0.02
+_MOST_GAMMA, _MOST_DRIFT = 100.0, 1e-6
 
 
 def no_gradients(regimes: int, n: int, p: int, q: int) -> tuple[Floats, Floats, Floats, Floats]:
@@ -58,6 +65,16 @@ def no_gradients(regimes: int, n: int, p: int, q: int) -> tuple[Floats, Floats, 
     z = n + q + 1
     shapes = ((n, n), (q + 1, z), (z + n, n), (z + p, p))
     return tuple(np.zeros((regimes, *shape)) for shape in shapes)  # type: ignore[return-value]
+
+
+@step
+def _is_sound(adjoints: Floats, side: int) -> bool:
+    """Whether γ still resembles probabilities. After a gross outlier, the pass must start again."""
+    total, bounded = 0.0, True
+    for regime in range(adjoints.shape[1]):
+        total += adjoints[side, regime, 0]
+        bounded &= abs(adjoints[side, regime, 0]) < _MOST_GAMMA
+    return bounded and abs(total - 1.0) < _MOST_DRIFT
 
 
 @step
@@ -108,13 +125,30 @@ def _second_moment(mean: Matrix, P: Matrix, gamma: float, Pg: Matrix, PHP: Matri
 
 
 @step
-def count_transition(
-    model: Parameters, moments: Moments, chances: Floats, source: int, target: int, gamma: float
+def _count_by_region(
+    model: Parameters,
+    moments: Moments,
+    beliefs: Floats,
+    row: int,
+    table: Floats,
+    k: int,
+    flows: Floats,
 ) -> None:
-    scale = gamma / switching_probability(model, chances, source, target)
-    for region in range(len(chances)):
-        likelihood = chances[region] * model.transitions[region, source, target]
-        moments.transitions[region, source, target] += scale * likelihood
+    """Moves sample k's expected transitions from `flows` into the regions that explain them."""
+    chances = on_stack((len(model.transitions),))
+    for source in range(len(flows)):
+        known, belief = False, view(beliefs, (row, source), (beliefs.shape[2],))
+        for target in range(len(flows)):
+            if flows[source, target] == 0.0:
+                continue
+            if not known:
+                region_probabilities(model, source, belief, table, k, chances)
+            scale = flows[source, target] / switching_probability(model, chances, source, target)
+            known, flows[source, target], region = True, 0.0, 0
+            while region < len(chances):
+                likelihood = chances[region] * model.transitions[region, source, target]
+                moments.transitions[region, source, target] += scale * likelihood
+                region += 1
 
 
 @step
@@ -158,11 +192,16 @@ def merged_backward(
     model, moments = parameters_in(flat), moments_in(sums, flat)
     xx, uz, dynamics, observation = gradients
     regimes, regressors = len(model.R), model.dynamics.shape[1]
-    chances = on_stack((len(model.transitions),))
+    flows = view(moments.transitions, (0,), (regimes, regimes))
+    if len(model.guarded):  # They wait here to be shared out among the regions.
+        flows = on_stack((regimes, regimes))
+        for source in range(regimes):
+            for target in range(regimes):
+                flows[source, target] = 0.0
     at = pairs - 1
     for k in range(stop - 1, start - 1, -1):
         row, side = k - start, k % 2
-        ends_here = k + 1 == len(table) or fresh[k + 1]
+        ends_here = k + 1 == len(table) or fresh[k + 1] or not _is_sound(adjoints, side)
         for regime in range(regimes):
             if ends_here:
                 adjoints[side, regime, 0] = beliefs[row + 1, regime, 0]
@@ -197,13 +236,13 @@ def merged_backward(
                     pair, share, merged_mean, merged_P,
                     adjoints[side, target, 0], merged_g, merged_H,
                 )  # fmt: skip
+                adjoints[1 - side, source, 0] += gamma
                 if abs(gamma) < _NEGLIGIBLE:
                     continue
                 weight = tail_weight(distance, channels, model.tail)
                 g, H, for_offset, for_C, for_noise = _unupdate(pair, C, weight, gamma, g, H)
                 AH = A.T @ H
                 earlier_g, earlier_H = A.T @ g, AH @ A
-                adjoints[1 - side, source, 0] += gamma
                 accumulate(adjoints, (1 - side, source, 1), earlier_g)
                 accumulate(adjoints, (1 - side, source, 1 + len(n)), earlier_H)
                 if not len(sums):
@@ -223,9 +262,7 @@ def merged_backward(
                 if fresh[k]:
                     _count_start(moments, target, gamma, first, second, n)
                 else:
-                    belief = view(beliefs, (row, source), (beliefs.shape[2],))
-                    region_probabilities(model, source, belief, table, k, chances)
-                    count_transition(model, moments, chances, source, target, gamma)
+                    flows[source, target] += gamma
                 if model.tail > 0 and channels:
                     moments.tail[0] += gamma * tail_score(distance, channels, model.tail)
                     moments.tail[1] += gamma
@@ -237,6 +274,8 @@ def merged_backward(
                     accumulate(observation, (target, len(n) + a), table[k, a] * d_sum)
                     for b in range(a + 1):
                         uz[target, a, len(n) + b] += count * table[k, a] * table[k, b]
+        if len(sums) and len(model.guarded):
+            _count_by_region(model, moments, beliefs, row, table, k, flows)
 
 
 @step
@@ -266,14 +305,7 @@ def _complete(gram: Floats, W: Floats, noise: Floats, gradient: Floats, count: f
             gram[z + t, z + s] = total
 
 
-@step
-def mirror(gram: Floats) -> None:
-    for a in range(len(gram)):
-        for b in range(a):
-            gram[b, a] = gram[a, b]
-
-
-@lean_kernel
+@compact_kernel
 def moments_from_gradients(
     flat: Floats, sums: Floats, gradients: tuple[Floats, Floats, Floats, Floats]
 ) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
-from hybrid_model_learning.compiled import kernel
+from hybrid_model_learning.compiled import kernel, step
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.layout import pack, parameters_in
 from hybrid_model_learning.inference.merged import belief_before, write_belief
@@ -25,6 +25,7 @@ from hybrid_model_learning.inference.steps import (
     driven,
     fill_log_normalisers,
     log_kernel,
+    logarithm,
     measured_part,
     predict,
     region_probabilities,
@@ -32,7 +33,7 @@ from hybrid_model_learning.inference.steps import (
     tail_weight,
     update,
 )
-from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton
+from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton, normalised
 from hybrid_model_learning.model.series import Series
 
 MOST_HYPOTHESES = 10_000
@@ -53,7 +54,17 @@ class Trajectories(NamedTuple):
 
     @property
     def weights(self) -> Floats:
-        return np.exp(self.log_joint - self.lower_bound)
+        return normalised(np.exp(self.log_joint - self.log_joint[0]))
+
+
+@step
+def _add_evidence(evidence: Floats, origins: Ints, costs: Floats) -> None:
+    """Evidence that would rule out every hypothesis is set aside."""
+    heeded = False
+    for at in range(len(costs)):
+        heeded |= evidence[origins[at, 1]] > -math.inf
+    for at in range(len(costs) if heeded else 0):
+        costs[at] -= evidence[origins[at, 1]]
 
 
 @kernel
@@ -80,7 +91,7 @@ def _search(
     chances, taken = np.empty(len(model.transitions)), np.empty(count, np.bool_)
     fill_log_normalisers(model.tail, normalisers)
     kept, log_joint = np.zeros(most, np.int64), np.zeros(most)
-    alive = 1
+    alive, leader = 1, 0.0  # Scores are kept against the leader's, which an outlier makes huge.
     for k in range(samples):
         y, side, found = table[k, -len(p) :], k % 2, 0
         channels = measured_part(y, filled)
@@ -93,30 +104,35 @@ def _search(
                 chance = model.initial_probability[target]
                 if k:
                     chance = switching_probability(model, chances, source, target)
-                evidence = log_evidence[labels[k], target] if len(labels) else 0.0
-                if chance == 0 or evidence == -math.inf:
+                if chance == 0:
                     continue
                 at = kept[parent] if k else target
                 mean, P = belief_before(model, beliefs, 1 - side, at, k == 0, n)
                 drive = driven(model.dynamics, target, table, k, n, n)
                 mean, P = predict(model, target, mean, P, drive, n)
                 direct = driven(model.observation, target, table, k, n, p)
-                cross, precision, pull, distance, log_determinant = compare(
+                cross, precision, pull, distance, determinant = compare(
                     model, target, mean, P, load(filled, (0,), p, ONE) - direct, y, scratch, n, p
                 )
                 trust = min(1.0, tail_weight(distance, channels, model.tail))
                 mean, P = update(mean, P, cross, precision, pull, trust)
                 write_belief(beliefs, side, found, mean, P, n)
-                fit = log_kernel(distance, channels, model.tail) - 0.5 * log_determinant
+                fit = log_kernel(distance, channels, model.tail) - 0.5 * logarithm(determinant)
                 fit = model.sample_weight * (fit + normalisers[channels])
-                scores[found] = -(log_joint[parent] + math.log(chance) + evidence + fit)
+                scores[found] = -(log_joint[parent] + math.log(chance) + fit)
                 origins[found, 0], origins[found, 1] = parent, target
                 found += 1
-        alive, taken[:] = 0, False
-        for best in np.argsort(scores[:found]):
-            if alive < most and not taken[origins[best, 1]]:
+        if len(labels):
+            _add_evidence(log_evidence[labels[k]], origins, scores[:found])
+        order = np.argsort(scores[:found], kind="mergesort")
+        alive, taken[:], least = 0, False, scores[order[0]]
+        leader -= least
+        for best in order:
+            if not alive or (
+                alive < most and scores[best] < math.inf and not taken[origins[best, 1]]
+            ):
                 parents[k, alive], regimes[k, alive] = origins[best, 0], origins[best, 1]
-                kept[alive], log_joint[alive] = best, -scores[best]
+                kept[alive], log_joint[alive] = best, least - scores[best]
                 taken[origins[best, 1]] = one_per_regime
                 alive += 1
 
@@ -128,6 +144,8 @@ def _search(
             row[h], kept[h] = regimes[k, kept[h]], parents[k, kept[h]]
         for h in range(alive):
             regimes[k, h] = row[h]
+    for h in range(alive):
+        log_joint[h] += leader
     return log_joint[:alive]
 
 

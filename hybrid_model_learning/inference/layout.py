@@ -98,6 +98,13 @@ def moments_in(sums: Floats, flat: Floats) -> Moments:
     return Moments(dynamics, observation, initial, transitions, tail)
 
 
+@step
+def mirror(gram: Floats) -> None:
+    for a in range(len(gram)):
+        for b in range(a):
+            gram[b, a] = gram[a, b]
+
+
 def parameters_of(flat: Floats) -> Parameters:
     return parameters_in.py_func(flat)  # type: ignore[attr-defined]
 

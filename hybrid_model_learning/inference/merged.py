@@ -26,6 +26,7 @@ from hybrid_model_learning.inference.steps import (
     fill_log_normalisers,
     log_kernel,
     measured_part,
+    multiply_into,
     predict,
     region_probabilities,
     relative_likelihood,
@@ -36,6 +37,8 @@ from hybrid_model_learning.inference.steps import (
 
 # A way into a regime that is this much less likely than the likeliest one is not followed.
 _NEGLIGIBLE = 1e-3
+# Past this squared distance from every prediction, an update would leave no digit of the state.
+_LOST = 1e16
 
 # A pair's record on the tape: these numbers, then the matrices of `_offsets`.
 SAMPLE, SOURCE, TARGET, SHARE, DISTANCE, CHANNELS, _LOG_LIKELIHOOD, _MATRICES = range(8)
@@ -97,13 +100,16 @@ def write_belief(beliefs: Floats, row: int, regime: int, mean: Matrix, P: Matrix
 
 
 @step
+def initial_belief(model: Parameters, regime: int, n: Size) -> tuple[Matrix, Matrix]:
+    mean = load(model.initial_mean, (regime,), n, ONE)
+    return mean, load(model.initial_covariance, (regime,), n, n)
+
+
+@step
 def belief_before(
     model: Parameters, beliefs: Floats, row: int, regime: int, fresh: bool, n: Size
 ) -> tuple[Matrix, Matrix]:
-    if fresh:
-        mean = load(model.initial_mean, (regime,), n, ONE)
-        return mean, load(model.initial_covariance, (regime,), n, n)
-    return read_belief(beliefs, row, regime, n)
+    return initial_belief(model, regime, n) if fresh else read_belief(beliefs, row, regime, n)
 
 
 @step
@@ -120,7 +126,7 @@ def _fill_priors(
     """The probability of each pair of regimes, before sample k is seen."""
     for source in range(len(priors)):
         weight = 0.0 if fresh else beliefs[row, source, 0]
-        if weight > 0:
+        if weight > 0 and len(chances) > 1:
             belief = view(beliefs, (row, source), (beliefs.shape[2],))
             region_probabilities(model, source, belief, table, k, chances)
         for target in range(len(priors)):
@@ -154,6 +160,26 @@ def _merge(
 
 
 @step
+def _heeds(log_evidence: Floats, row: int, priors: Floats) -> bool:
+    """Evidence that rules out every regime within reach is set aside."""
+    for target in range(len(priors)):
+        for source in range(len(priors)):
+            if priors[target, source] > 0 and log_evidence[row, target] > -math.inf:
+                return True
+    return False
+
+
+@step
+def _start_afresh(model: Parameters, beliefs: Floats, row: int, priors: Floats, n: Size) -> None:
+    """Returns every state to its initial belief. The regimes keep their priors."""
+    for target in range(len(priors)):
+        mean, P = initial_belief(model, target, n)
+        write_belief(beliefs, row, target, mean, P, n)
+        for source in range(len(priors)):
+            beliefs[row, target, 0] += priors[target, source]
+
+
+@step
 def filter_samples(
     model: Parameters,
     table: Floats,
@@ -179,16 +205,18 @@ def filter_samples(
     normalisers, chances = on_stack((len(p) + 1,)), on_stack((len(model.transitions),))
     priors = on_stack((regimes, regimes))
     fill_log_normalisers(model.tail, normalisers)
-    log_likelihood, at = 0.0, 0
+    chances[0] = 1.0
+    log_likelihood, product, at = 0.0, 1.0, 0
     for k in range(start, stop):
-        row, first, best = k - start, at, -math.inf
+        row, first, best, nearest, sound = k - start, at, -math.inf, math.inf, True
         y = view(table, (k, first_output), (len(p),))
         channels = measured_part(y, filled)
         _fill_priors(model, beliefs, row, table, k, fresh[k], chances, priors)
+        heeded = len(labels) > 0 and _heeds(log_evidence, labels[k], priors)
         for target in range(regimes):
             beliefs[row + 1, target, 0] = 0.0
             write_belief(beliefs, row + 1, target, zeros(n, ONE), zeros(n, n), n)
-            evidence = log_evidence[int(labels[k]), target] if len(labels) else 0.0
+            evidence = log_evidence[labels[k], target] if heeded else 0.0
             least = 0.0
             for source in range(regimes):
                 least = max(least, _NEGLIGIBLE * priors[target, source])
@@ -200,26 +228,38 @@ def filter_samples(
                     continue
                 mean, P = belief_before(model, beliefs, row, source, fresh[k], n)
                 mean, P = predict(model, target, mean, P, drive, n)
-                cross, precision, pull, distance, log_determinant = compare(
+                cross, precision, pull, distance, determinant = compare(
                     model, target, mean, P, unexplained, y, scratch, n, p
                 )
                 trust = min(1.0, tail_weight(distance, channels, model.tail))
                 mean, P = update(mean, P, cross, precision, pull, trust)
                 _write_pair(tape, at, Pair(mean, P, cross, precision, pull), n, p)
-                fit = evidence + log_kernel(distance, channels, model.tail) - 0.5 * log_determinant
+                fit = evidence + log_kernel(distance, channels, model.tail) - 0.5 * determinant[0]
                 tape[at, SAMPLE], tape[at, SOURCE], tape[at, TARGET] = k, source, target
-                tape[at, SHARE], tape[at, _LOG_LIKELIHOOD] = priors[target, source], fit
+                tape[at, SHARE] = priors[target, source] / math.sqrt(determinant[1])
+                tape[at, _LOG_LIKELIHOOD] = fit
                 tape[at, DISTANCE], tape[at, CHANNELS] = distance, channels
-                best = max(best, fit)
+                best, nearest = max(best, fit), min(nearest, distance)
+                sound &= abs(fit) + determinant[1] < math.inf
                 at += 1
 
         total = distance = 0.0
-        for pair in range(first, at):
-            tape[pair, SHARE] *= relative_likelihood(tape[pair, _LOG_LIKELIHOOD], best)
-            total += tape[pair, SHARE]
-            distance += tape[pair, SHARE] * tape[pair, DISTANCE]
-        log_likelihood += best + math.log(total) + normalisers[channels]
-        _merge(beliefs, row + 1, tape, first, at, n, p)
+        if sound and nearest < _LOST:
+            for pair in range(first, at):
+                fit = tape[pair, _LOG_LIKELIHOOD]
+                ratio = 1.0 if fit == best else relative_likelihood(fit, best)
+                tape[pair, SHARE] = max(
+                    tape[pair, SHARE] * ratio, LEAST_PROBABILITY * LEAST_PROBABILITY
+                )
+                total += tape[pair, SHARE]
+                distance += tape[pair, SHARE] * tape[pair, DISTANCE]
+            _merge(beliefs, row + 1, tape, first, at, n, p)
+        else:  # With no pairs on the tape, the backward pass also starts afresh.
+            _start_afresh(model, beliefs, row + 1, priors, n)
+            at, best = first, log_kernel(_LOST, channels, model.tail)
+            total, distance = 1.0, _LOST * channels
+        log_likelihood += best + normalisers[channels]
+        log_likelihood, product = multiply_into(log_likelihood, product, total)
 
         state = zeros(n, ONE)
         for regime in range(regimes):
@@ -232,7 +272,7 @@ def filter_samples(
         if len(probabilities):
             store(states, (k,), state)
             misfit[k] = distance / (total * channels)
-    return log_likelihood, at
+    return log_likelihood + math.log(product), at
 
 
 @lean_kernel

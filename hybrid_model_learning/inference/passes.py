@@ -12,13 +12,10 @@ from hybrid_model_learning.inference.backward import (
     moments_from_gradients,
     no_gradients,
 )
-from hybrid_model_learning.inference.layout import REGIONS, STATES, no_moments, pack
+from hybrid_model_learning.inference.layout import REGIONS, STATES, TAIL, carve, no_moments, pack
 from hybrid_model_learning.inference.merged import merged_filter, record_width
-from hybrid_model_learning.inference.regression import (
-    regression_backward,
-    regression_filter,
-    regression_moments,
-)
+from hybrid_model_learning.inference.regression import regression_backward, regression_filter
+from hybrid_model_learning.inference.regression_blocks import BLOCK, regression_moments
 from hybrid_model_learning.inference.small import sized
 from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
@@ -65,7 +62,10 @@ def labels_for(model: Automaton, data: Series) -> Labels:
             raise InputError(f"{what} has {found.shape[1]} channels; the model has {len(expected)}")
     if data.evidence is None:
         return NO_LABELS
-    return Labels(data.evidence.rows, data.evidence.by_regime(model.regime_modes))
+    rows, table = data.evidence.rows, data.evidence.by_regime(model.regime_modes)
+    if rows.shape != (len(data),) or not 0 <= rows.min() <= rows.max() < len(table):
+        raise InputError("the evidence must give each sample one of its rows")
+    return Labels(np.ascontiguousarray(rows, np.int32), table.astype(float, copy=False))
 
 
 def filter_modes(model: Automaton, data: Series) -> Posterior:
@@ -86,9 +86,9 @@ def posterior(model: Automaton, data: Series, labels: Labels, *, causal: bool) -
         results = (probabilities, states, misfit)
         log_likelihood = _merged_passes(flat, data, labels, results, covariances, np.empty(0))
     else:
-        distances = _workspace(model.regimes * count).reshape(-1, count)
+        distances = np.empty((model.regimes, 0))
         log_likelihood = regression_filter(
-            flat, data.table, data.fresh, *labels, probabilities, distances, misfit
+            flat, data.table, data.fresh, *labels, 0, probabilities, distances, misfit
         )
         if not causal:
             regression_backward(flat, data.table, data.fresh, probabilities, no_moments(flat))
@@ -104,10 +104,12 @@ def expected_moments(flat: Floats, data: Series, labels: Labels) -> tuple[float,
         results = (nothing, nothing, np.empty(0))
         return _merged_passes(flat, data, labels, results, np.empty((0, 0, 0)), sums), sums
     count, regimes = len(data), int(flat[0])
-    memory = _workspace((2 * regimes + 1) * count).reshape(-1, count)
-    probabilities, distances = memory[:regimes].reshape(count, -1), memory[regimes:-1]
+    blocks = -(-count // BLOCK) if flat[TAIL] else 0  # Only the tails' weights need the distances.
+    memory = _workspace((regimes + 1) * count + blocks * regimes * BLOCK)
+    distances, at = carve(memory, 0, (regimes, blocks * BLOCK))
+    probabilities, at = carve(memory, at, (count, regimes))
     log_likelihood = regression_filter(
-        flat, data.table, data.fresh, *labels, probabilities, distances, memory[-1]
+        flat, data.table, data.fresh, *labels, 0, probabilities, distances, memory[at:]
     )
     regression_backward(flat, data.table, data.fresh, probabilities, sums)
     regression_moments(flat, data.table, probabilities, distances, sums)
@@ -146,7 +148,7 @@ def _merged_passes(
             checkpoints[start] = belief
         gained, pairs, stop = forward(start, belief)
         log_likelihood += gained
-    if covariances is None or not np.isfinite(log_likelihood):
+    if covariances is None:
         return log_likelihood
 
     adjoints, gradients = np.empty((2, *beliefs.shape[1:])), no_gradients(regimes, n, p, q)

@@ -1,101 +1,153 @@
 """The exact filter and smoother for a model without states: a switching regression.
 
-Densities and statistics are computed a block of samples at a time, with time as the inner loop.
+Densities come a block of samples at a time. The recursions take the regimes as vectors, padded
+with zeros to whole lanes.
 """
 
 import math
+from typing import NamedTuple
 
 from hybrid_model_learning.arrays import Bools, Floats, Ints
-from hybrid_model_learning.compiled import lean_kernel, step
-from hybrid_model_learning.inference.backward import mirror
-from hybrid_model_learning.inference.layout import Moments, Parameters, moments_in, parameters_in
-from hybrid_model_learning.inference.small import on_stack, view
+from hybrid_model_learning.compiled import compact_kernel, step
+from hybrid_model_learning.inference.entrywise import Values, largest, summed, where_above
+from hybrid_model_learning.inference.layout import Parameters, moments_in, parameters_in
+from hybrid_model_learning.inference.regression_blocks import (
+    BLOCK,
+    fill_precision,
+    fill_residuals,
+    read_block,
+    squared_distances,
+)
+from hybrid_model_learning.inference.small import accumulate, load, on_stack, store, view, zeros
 from hybrid_model_learning.inference.steps import (
     LEAST_PROBABILITY,
     fill_log_normalisers,
-    invert_measured,
     log_kernel,
+    multiply_into,
     region_probabilities,
     relative_likelihood,
-    tail_score,
-    tail_weight,
 )
 
-_BLOCK = 128
-_NEGLIGIBLE = 1e-9  # a regime that counts for less in a block changes no statistic
+_LANES = 8
 _INPUT = 2
+_LEAST_TOTAL = 1e-100
 
 
 @step
-def _transpose_block(
-    table: Floats, start: int, size: int, columns: Floats, channels: Floats, p: int
-) -> None:
-    """Copies samples to `columns`, with zeros for NaN, and counts their measured channels."""
-    for t in range(size):
-        channels[t] = p
-    for a in range(len(columns)):
-        for t in range(size):
-            value = table[start + t, a]
-            columns[a, t] = 0.0 if math.isnan(value) else value
-            channels[t] -= math.isnan(value)
+def _clear(array: Floats) -> None:
+    flat = view(array, (0,), (array.size,))
+    for at in range(0, array.size, _LANES):
+        store(flat, (at,), zeros(_LANES, 1))
 
 
 @step
-def _block_residuals(W: Floats, columns: Floats, size: int, residuals: Floats) -> None:
-    regressors, p = W.shape
-    for c in range(p):
-        for t in range(size):
-            residuals[c, t] = columns[regressors + c, t]
-        for a in range(regressors):
-            coefficient = W[a, c]
-            for t in range(size):
-                residuals[c, t] -= coefficient * columns[a, t]
+def _mixed(weights: Floats, rows: Floats, count: int, lane: int) -> Values:
+    """Some lanes of weights @ rows."""
+    total = zeros(_LANES, 1)
+    for row in range(count):
+        total += weights[row] * load(rows, (row, lane), _LANES, 1)
+    return total
 
 
 @step
-def _precision_of(R: Floats, y: Floats, precision: Floats) -> float:
-    for a in range(len(R)):
-        for b in range(len(R)):
-            precision[a, b] = R[a, b]
-    return invert_measured(precision, y, len(R))
-
-
-@step
-def _add_quadratic(
-    precision: Floats, residuals: Floats, first: int, last: int, total: Floats
-) -> None:
-    for t in range(last - first):
-        total[first + t] = 0.0
-    for a in range(len(precision)):
-        for b in range(a + 1):
-            weight = precision[a, b] * (1.0 if a == b else 2.0)
-            left, right = view(residuals, (a, first), (0,)), view(residuals, (b, first), (0,))
-            out = view(total, (first,), (0,))
-            for t in range(last - first):
-                out[t] += weight * left[t] * right[t]
-
-
-@step
-def find_regions(
+def _find_regions(
     model: Parameters, table: Floats, k: int, chances: Floats, regions: Floats
 ) -> None:
     """Each source's guard region on the way into sample k. With no state, it is certain."""
-    region = 0
+    region, shared = 0, True
+    for signal in range(len(model.guarded)):
+        shared &= model.guarded[signal, 0] == _INPUT
     for source in range(len(regions)):
-        if len(chances) > 1 and (source == 0 or _depends_on_source(model)):
+        if source == 0 or not shared:
             region_probabilities(model, source, chances, table, k, chances)
-            region = 0
-            while chances[region] == 0.0 and region + 1 < len(chances):
-                region += 1
+            for each in range(len(chances)):
+                region = each if chances[each] > 0 else region
         regions[source] = region
 
 
 @step
-def _depends_on_source(model: Parameters) -> bool:
-    signal = 0
-    while signal < len(model.guarded) and model.guarded[signal, 0] == _INPUT:
-        signal += 1
-    return signal < len(model.guarded)
+def _hold_row(model: Parameters, source: int, regions: Floats, held: Floats, rows: Floats) -> None:
+    """Copies a source's transitions in its present region, and notes that region in `held`."""
+    held[source] = regions[source]
+    for target in range(len(regions)):
+        rows[source, target] = model.transitions[int(regions[source]), source, target]
+
+
+class _Noise(NamedTuple):
+    """Each regime's precision and log density at zero, for the last pattern that it met."""
+
+    patterns: Floats
+    precisions: Floats
+    peaks: Floats
+    normalisers: Floats
+
+
+@step
+def _fill_fits(
+    model: Parameters, noise: _Noise, table: Floats, first: int, distances: Floats, fits: Floats
+) -> None:
+    """A block's squared distances and weighted log densities. `fits[-1]` counts its channels."""
+    regimes, regressors, p = model.observation.shape
+    columns, residuals = on_stack((regressors + p, BLOCK)), on_stack((p, BLOCK))
+    patterns, channels = read_block(table, first, columns, p)
+    store(fits, (regimes,), channels)
+    highest = largest(patterns)
+    for regime in range(regimes):
+        fill_residuals(model.observation[regime], columns, residuals)
+        distance = peak = zeros(BLOCK, 1)
+        left, pattern, precision = patterns, highest, noise.precisions[regime]
+        while pattern > 0:
+            if noise.patterns[regime] != pattern:
+                measured = int(largest(where_above(pattern, left, 0.0, channels)))
+                log_determinant = fill_precision(model.R[regime], pattern, precision)
+                noise.peaks[regime] = noise.normalisers[measured] - 0.5 * log_determinant
+                noise.patterns[regime] = pattern
+            distance = where_above(pattern, left, distance, squared_distances(precision, residuals))
+            peak = where_above(pattern, left, peak, noise.peaks[regime])
+            left = where_above(pattern, left, left, 0.0)
+            pattern = largest(left)
+        store(distances, (regime,), distance)
+        fit = peak + log_kernel(distance, channels, model.tail)
+        store(fits, (regime,), model.sample_weight * fit)
+
+
+@step
+def _fill_likelihoods(
+    fits: Floats, labels: Ints, log_evidence: Floats, first: int, size: int, likelihoods: Floats
+) -> Values:
+    """Each sample's likelihoods, evidence included, against its best. Returns the best's log."""
+    regimes = len(fits) - 1
+    scores, best = on_stack((regimes, BLOCK)), zeros(BLOCK, 1) - 1e300
+    for regime in range(regimes):
+        store(scores, (regime,), zeros(BLOCK, 1))
+    for t in range(size if len(labels) else 0):
+        for regime in range(regimes):
+            scores[regime, t] = log_evidence[int(labels[first + t]), regime]
+    for regime in range(regimes):
+        score = load(scores, (regime,), BLOCK, 1) + load(fits, (regime,), BLOCK, 1)
+        store(scores, (regime,), score)
+        best = where_above(score, best, score, best)
+    for regime in range(regimes):
+        store(scores, (regime,), relative_likelihood(load(scores, (regime,), BLOCK, 1), best))
+    for regime in range(regimes):
+        for t in range(size):
+            likelihoods[t, regime] = scores[regime, t]
+    return best
+
+
+@step
+def _update_in_logs(prior: Floats, fits: Floats, t: int, evidence: Floats, joint: Floats) -> float:
+    """For a sample whose best regime is out of reach. Returns the log of `joint`'s scale."""
+    regimes, best, heeded = len(fits) - 1, -math.inf, False
+    for regime in range(len(evidence)):
+        heeded |= prior[regime] > 0 and evidence[regime] > -math.inf
+    for regime in range(regimes):
+        joint[regime] = math.log(prior[regime]) + fits[regime, t]
+        joint[regime] += evidence[regime] if heeded else 0.0
+        best = max(best, joint[regime])
+    for regime in range(regimes):
+        joint[regime] = relative_likelihood(joint[regime], best) if prior[regime] > 0 else 0.0
+    return best
 
 
 @step
@@ -112,192 +164,156 @@ def filter_regression(
 ) -> float:
     """Filters from `start` to the end, going on from probabilities[start - 1].
 
-    Returns the log-likelihood. `distances` (regimes, samples) keeps the squared Mahalanobis ones.
+    Returns the log-likelihood. `distances` (regimes, samples) keeps the squared Mahalanobis ones,
+    of as many whole blocks as it has room for.
     """
-    regimes, regressors, p = model.observation.shape
-    columns, residuals = on_stack((regressors + p, _BLOCK)), on_stack((p, _BLOCK))
-    fits, channels = on_stack((regimes, _BLOCK)), on_stack((_BLOCK,))
-    precisions, log_determinants = on_stack((regimes + 1, p, p)), on_stack((regimes,))
-    normalisers, prior = on_stack((p + 1,)), on_stack((regimes,))
+    regimes, _, p = model.observation.shape
+    width = -(-regimes // _LANES) * _LANES
+    fits, bests = on_stack((regimes + 1, BLOCK)), on_stack((BLOCK,))
+    distance = on_stack((regimes, BLOCK))
+    likelihoods, leaving = on_stack((BLOCK, width)), on_stack((regimes + 1, width))
+    prior, joint, held = on_stack((width,)), on_stack((width,)), on_stack((regimes,))
     chances, regions = on_stack((len(model.transitions),)), on_stack((regimes,))
-    fill_log_normalisers(0.0, normalisers)  # Any numbers do here, to mark all channels measured.
+    noise = _Noise(
+        on_stack((regimes,)), on_stack((regimes, p, p)), on_stack((regimes,)), on_stack((p + 1,))
+    )
+    fill_log_normalisers(model.tail, noise.normalisers)
+    _clear(likelihoods), _clear(leaving)
     for regime in range(regimes):
-        log_determinants[regime] = _precision_of(model.R[regime], normalisers, precisions[regime])
-    fill_log_normalisers(model.tail, normalisers)
-    log_likelihood, product = 0.0, 1.0
+        noise.patterns[regime], regions[regime], held[regime] = 0.0, 0.0, -1.0
+        joint[regime] = probabilities[max(start - 1, 0), regime]
+        leaving[regimes, regime] = model.initial_probability[regime]
+    # `joint` times `scale` is the last posterior. The division stays off the recursion's path.
+    log_likelihood, product, scale = 0.0, 1.0, 1.0
 
-    for first in range(start, len(table), _BLOCK):
-        size = min(_BLOCK, len(table) - first)
-        _transpose_block(table, first, size, columns, channels, p)
-        for regime in range(regimes):
-            distance = view(distances, (regime, first), (size,))
-            _block_residuals(model.observation[regime], columns, size, residuals)
-            _add_quadratic(precisions[regime], residuals, 0, size, distance)
-            for t in range(size):
-                log_determinant = log_determinants[regime]
-                if channels[t] == 0:
-                    distance[t] = log_determinant = 0.0
-                elif channels[t] < p:
-                    y = view(table, (first + t, regressors), (p,))
-                    log_determinant = _precision_of(model.R[regime], y, precisions[regimes])
-                    _add_quadratic(precisions[regimes], residuals, t, t + 1, distance)
-                fit = log_kernel(distance[t], int(channels[t]), model.tail) - 0.5 * log_determinant
-                fits[regime, t] = model.sample_weight * fit
-
+    for first in range(start, len(table), BLOCK):
+        size = min(BLOCK, len(table) - first)
+        _fill_fits(model, noise, table, first, distance, fits)
+        for regime in range(regimes if first + BLOCK <= distances.shape[1] else 0):
+            store(distances, (regime, first), load(distance, (regime,), BLOCK, 1))
+        store(bests, (0,), _fill_likelihoods(fits, labels, log_evidence, first, size, likelihoods))
         for t in range(size):
-            k, best = first + t, -math.inf
-            if not fresh[k]:
-                find_regions(model, table, k, chances, regions)
-            for target in range(regimes):
-                prior[target] = (
-                    model.initial_probability[target]
-                    if fresh[k]
-                    else _arriving(model, probabilities, k - 1, regions, target)
+            k, best = first + t, bests[t]
+            if len(chances) > 1 and not fresh[k]:
+                _find_regions(model, table, k, chances, regions)
+            for source in range(regimes if len(chances) > 1 or k == start else 0):
+                if held[source] != regions[source]:
+                    _hold_row(model, source, regions, held, leaving)
+            scale = 1.0 if fresh[k] else scale
+            for lane in range(0, width, _LANES):
+                if fresh[k]:
+                    store(prior, (lane,), load(leaving, (regimes, lane), _LANES, 1))
+                else:
+                    store(prior, (lane,), _mixed(joint, leaving, regimes, lane))
+            totals = zeros(_LANES, 1)
+            for lane in range(0, width, _LANES):
+                chance = load(prior, (lane,), _LANES, 1)
+                weight = chance * load(likelihoods, (t, lane), _LANES, 1) * scale
+                least = where_above(chance, 0.0, LEAST_PROBABILITY, 0.0)
+                store(joint, (lane,), where_above(least, weight, least, weight))
+                totals += weight
+            total = summed(totals)
+            if total < _LEAST_TOTAL:
+                row, count = (int(labels[k]), regimes) if len(labels) else (0, 0)
+                evidence = view(log_evidence, (row,), (count,))
+                best, total = (
+                    _update_in_logs(prior, fits, t, evidence, joint) + math.log(scale),
+                    0.0,
                 )
-                if len(labels):
-                    fits[target, t] += log_evidence[int(labels[k]), target]
-                if prior[target] > 0:
-                    best = max(best, fits[target, t])
-            total = distance_sum = 0.0
+                for regime in range(regimes):
+                    total += joint[regime]
+
+            scale, mean_distance = 1.0 / total, 0.0
             for regime in range(regimes):
-                if prior[regime] > 0:
-                    prior[regime] *= relative_likelihood(fits[regime, t], best)
-                total += prior[regime]
-                distance_sum += prior[regime] * distances[regime, k]
-            for regime in range(regimes):
-                weight = prior[regime] / total
-                probabilities[k, regime] = max(weight, LEAST_PROBABILITY) if weight > 0 else 0.0
-            misfit[k] = distance_sum / (total * channels[t])
-            log_likelihood += best + model.sample_weight * normalisers[int(channels[t])]
-            product *= total  # One logarithm serves many samples.
-            if product < 1e-100:
-                log_likelihood, product = log_likelihood + math.log(product), 1.0
+                probabilities[k, regime] = scale * joint[regime]
+                mean_distance += joint[regime] * distance[regime, t]
+            misfit[k] = scale * mean_distance / fits[regimes, t]
+            log_likelihood, product = multiply_into(log_likelihood + best, product, total)
     return log_likelihood + math.log(product)
 
 
-@step
-def _arriving(
-    model: Parameters, probabilities: Floats, k: int, regions: Floats, target: int
-) -> float:
-    total, source = 0.0, 0
-    while source < len(regions):  # A `for` would be vectorised, at a loss for so few regimes.
-        total += probabilities[k, source] * model.transitions[int(regions[source]), source, target]
-        source += 1
-    return total
-
-
-@lean_kernel
+@compact_kernel
 def regression_filter(
     flat: Floats,
     table: Floats,
     fresh: Bools,
     labels: Ints,
     log_evidence: Floats,
+    start: int,
     probabilities: Floats,
     distances: Floats,
     misfit: Floats,
 ) -> float:
     model = parameters_in(flat)
     return filter_regression(
-        model, table, fresh, labels, log_evidence, 0, probabilities, distances, misfit
+        model, table, fresh, labels, log_evidence, start, probabilities, distances, misfit
     )
 
 
-@lean_kernel
+@compact_kernel
 def regression_backward(
     flat: Floats, table: Floats, fresh: Bools, probabilities: Floats, sums: Floats
 ) -> None:
     """Turns filtered probabilities into smoothed ones in place, and counts the transitions."""
     model, moments = parameters_in(flat), moments_in(sums, flat)
     regimes = len(model.R)
+    width = -(-regimes // _LANES) * _LANES
+    leaving, arriving = on_stack((regimes, width)), on_stack((regimes, width))
+    counts, ratio = on_stack((regimes, width)), on_stack((width,))
     chances, regions = on_stack((len(model.transitions),)), on_stack((regimes,))
-    ratio = on_stack((regimes,))
-    for k in range(len(table) - 1, -1, -1):
-        if fresh[k]:
-            for regime in range(regimes):
-                moments.initial[regime, 0, 0] += probabilities[k, regime]
-            continue
-        find_regions(model, table, k, chances, regions)
-        for target in range(regimes):
-            prior = _arriving(model, probabilities, k - 1, regions, target)
-            ratio[target] = probabilities[k, target] / prior if prior > 0 else 0.0
-        for source in range(regimes):
-            filtered, smoothed, region = probabilities[k - 1, source], 0.0, int(regions[source])
-            for target in range(regimes):
-                pair = filtered * model.transitions[region, source, target] * ratio[target]
-                moments.transitions[region, source, target] += pair
-                smoothed += pair
-            probabilities[k - 1, source] = smoothed if smoothed > LEAST_PROBABILITY else 0.0
+    block, held = on_stack((BLOCK + 1, width)), on_stack((regimes,))
+    _clear(leaving), _clear(arriving), _clear(counts), _clear(block)
+    for regime in range(regimes):
+        regions[regime], held[regime] = 0.0, -1.0
+    guarded = len(chances) > 1
+
+    for last in range(len(table) - 1, -1, -BLOCK):
+        first = max(last - BLOCK, 0)
+        for regime in range(regimes):
+            for t in range(last - first + 1):
+                block[t, regime] = probabilities[first + t, regime]
+        for t in range(last - first, 0, -1):
+            k = first + t
+            if guarded and not fresh[k]:
+                _find_regions(model, table, k, chances, regions)
+            for source in range(regimes if guarded or k == len(table) - 1 else 0):
+                if held[source] != regions[source]:
+                    _count_transitions(source, counts, leaving, held, moments.transitions)
+                    _hold_row(model, source, regions, held, leaving)
+                    for target in range(regimes):
+                        arriving[target, source] = leaving[source, target]
+            if fresh[k]:
+                continue
+            filtered = view(block, (t - 1,), (width,))
+            for lane in range(0, width, _LANES):
+                prior = _mixed(filtered, leaving, regimes, lane)
+                inverse = where_above(prior, 0.0, 1.0 / prior, 0.0)
+                ratios = inverse * load(block, (t, lane), _LANES, 1)
+                store(ratio, (lane,), ratios)
+                for source in range(regimes):
+                    accumulate(counts, (source, lane), filtered[source] * ratios)
+            for lane in range(0, width, _LANES):
+                smoothed = load(filtered, (lane,), _LANES, 1) * _mixed(
+                    ratio, arriving, regimes, lane
+                )
+                store(filtered, (lane,), where_above(smoothed, LEAST_PROBABILITY, smoothed, 0.0))
+        for regime in range(regimes):
+            for t in range(last - first):
+                probabilities[first + t, regime] = block[t, regime]
+    for source in range(regimes):
+        _count_transitions(source, counts, leaving, held, moments.transitions)
+    for k in range(len(table)):
+        for regime in range(regimes if fresh[k] else 0):
+            moments.initial[regime, 0, 0] += probabilities[k, regime]
 
 
 @step
-def _add_partial_sample(
-    model: Parameters, moments: Moments, regime: int, row: Floats, weight: float, count: float
+def _count_transitions(
+    source: int, counts: Floats, leaving: Floats, held: Floats, totals: Floats
 ) -> None:
-    """Adds a sample whose missing channels are filled in from its measured ones."""
-    regressors, p = model.observation.shape[1:]
-    R, gram = model.R[regime], moments.observation[regime]
-    precision, gain, z = on_stack((p, p)), on_stack((p, p)), on_stack((regressors + p,))
-    error, y = on_stack((p,)), view(row, (regressors,), (p,))
-    _precision_of(R, y, precision)
-    for a in range(regressors):
-        z[a] = row[a]
-    for c in range(p):
-        z[regressors + c] = 0.0
-        for a in range(regressors):
-            z[regressors + c] += model.observation[regime, a, c] * row[a]
-        error[c] = 0.0 if math.isnan(y[c]) else y[c] - z[regressors + c]
-    for a in range(p):
-        for b in range(p):
-            gain[a, b] = 0.0
-            for c in range(p):
-                gain[a, b] += R[a, c] * precision[c, b]
-            z[regressors + a] += gain[a, b] * error[b]
-        for b in range(a + 1):
-            remaining = R[a, b]
-            for c in range(p):
-                remaining -= gain[a, c] * R[c, b]
-            gram[regressors + a, regressors + b] += count * remaining
-    for a in range(len(z)):
-        for b in range(a + 1):
-            gram[a, b] += weight * z[a] * z[b]
-
-
-@lean_kernel
-def regression_moments(
-    flat: Floats, table: Floats, probabilities: Floats, distances: Floats, sums: Floats
-) -> None:
-    """Adds each regime's weighted sums of z z'."""
-    model, moments = parameters_in(flat), moments_in(sums, flat)
-    regimes, regressors, p = model.observation.shape
-    columns, channels = on_stack((regressors + p, _BLOCK)), on_stack((_BLOCK,))
-    weights, weighted = on_stack((_BLOCK,)), on_stack((_BLOCK,))
-    for first in range(0, len(table), _BLOCK):
-        size = min(_BLOCK, len(table) - first)
-        _transpose_block(table, first, size, columns, channels, p)
-        for regime in range(regimes):
-            total = 0.0
-            for t in range(size):
-                count, measured = probabilities[first + t, regime], int(channels[t])
-                weight = count if measured and count > _NEGLIGIBLE else 0.0
-                if model.tail > 0 and weight > 0:
-                    distance = distances[regime, first + t]
-                    weight *= tail_weight(distance, measured, model.tail)
-                    moments.tail[0] += count * tail_score(distance, measured, model.tail)
-                    moments.tail[1] += count
-                    moments.tail[2] += count * measured
-                if measured < p and weight > 0:
-                    _add_partial_sample(model, moments, regime, table[first + t], weight, count)
-                    weight = 0.0
-                weights[t] = weight
-                total += weight
-            for a in range(len(columns) if total > 0 else 0):
-                for t in range(size):
-                    weighted[t] = weights[t] * columns[a, t]
-                for b in range(a + 1):
-                    total = 0.0
-                    for t in range(size):
-                        total += weighted[t] * columns[b, t]
-                    moments.observation[regime, a, b] += total
-    for regime in range(regimes):
-        mirror(moments.observation[regime])
+    """Moves what a source has gathered into the totals of the region that it was in."""
+    for target in range(len(held) if held[source] >= 0 else 0):
+        totals[int(held[source]), source, target] += (
+            counts[source, target] * leaving[source, target]
+        )
+        counts[source, target] = 0.0

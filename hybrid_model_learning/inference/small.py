@@ -1,7 +1,8 @@
 """Matrices whose size is part of their numba type, so that kernels read as matrix algebra.
 
-A `Small` is a value held in vector registers. It has `@`, `+`, `-`, `.T` and scaling by a float,
-and never allocates. A size is passed as a tuple of that length, which numba types by its length.
+A `Small` is a value held in vector registers. It has `@` and `.T`, and `+`, `-`, `*` and `/` entry
+by entry, also with a number. It never allocates. A size is a constant integer, or is passed as a
+tuple of that length, which numba types by its length.
 """
 
 import operator
@@ -27,7 +28,9 @@ Size = tuple[int, ...]
 ONE: Size = (0,)
 
 intrinsic: Any = extending.intrinsic  # Its annotations keep the typing context in the signature.
-_FAST = ("contract", "reassoc", "nsz")
+DOUBLE = ir.DoubleType()
+FAST = ("contract", "reassoc", "nsz")
+_CACHE_LINE = 64
 
 
 def sized(length: int) -> Size:
@@ -37,7 +40,7 @@ def sized(length: int) -> Size:
 class Small(types.Type):
     def __init__(self, rows: int, columns: int) -> None:
         self.rows, self.columns = rows, columns
-        self.vector = ir.VectorType(ir.DoubleType(), rows * columns)
+        self.vector = ir.VectorType(DOUBLE, rows * columns)
         super().__init__(f"Small({rows}, {columns})")
 
     def cells(self) -> list[tuple[int, int]]:
@@ -56,6 +59,40 @@ def _gather(builder: Any, vector: Any, places: Iterable[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
+def call_llvm(builder: Any, name: str, result: Any, values: list[Any], flags: Any = ()) -> Any:
+    """Calls the LLVM intrinsic that is overloaded for the last value's type."""
+    kinds = [value.type for value in values]
+    suffix = f"v{kinds[-1].count}f64" if isinstance(kinds[-1], ir.VectorType) else "f64"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(result, kinds), f"llvm.{name}.{suffix}"
+    )
+    return builder.call(function, values, fastmath=flags)
+
+
+def common_type(*kinds: Any) -> Any:
+    """The type of an entry-by-entry result, or None if the operands do not suit each other."""
+    smalls = {kind for kind in kinds if not isinstance(kind, types.Float | types.Integer)}
+    if not smalls:
+        return types.float64
+    return smalls.pop() if len(smalls) == 1 and isinstance(min(smalls), Small) else None
+
+
+def broadcast(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The arguments, each as a value of the result's type."""
+
+    def spread(value: Any, kind: Any) -> Any:
+        if isinstance(kind, Small):
+            return value
+        value = context.cast(builder, value, kind, types.float64)
+        if not isinstance(signature.return_type, Small):
+            return value
+        single = ir.Constant(ir.VectorType(DOUBLE, 1), None)
+        single = builder.insert_element(single, value, ir.IntType(32)(0))
+        return _gather(builder, single, [0] * signature.return_type.vector.count)
+
+    return list(map(spread, arguments, signature.args))
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
     """Where `array[index]` starts, for a contiguous array and a tuple of leading indices."""
     array_type, index_type = signature.args[:2]
@@ -67,10 +104,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee
     return builder.bitcast(pointer, pointee.as_pointer())
 
 
-@intrinsic
+def _of_size(rows: Any, columns: Any) -> Small:
+    return Small(*(getattr(size, "literal_value", 0) or len(size) for size in (rows, columns)))
+
+
+@intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, index: Any, rows: Any, columns: Any) -> Any:
     """The rows × columns values that start at `array[index]`."""
-    small = Small(len(rows), len(columns))
+    small = _of_size(rows, columns)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, small.vector), align=8)
@@ -96,9 +137,9 @@ def accumulate(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), generate
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def zeros(_: Any, rows: Any, columns: Any) -> Any:
-    small = Small(len(rows), len(columns))
+    small = _of_size(rows, columns)
     return small(rows, columns), lambda *_: ir.Constant(small.vector, None)
 
 
@@ -107,13 +148,8 @@ def inner(_: Any, left: Any, right: Any) -> Any:
     """The sum of the entries' products."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        double = ir.DoubleType()
-        name = f"llvm.vector.reduce.fadd.v{left.vector.count}f64"
-        total = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(double, [double, left.vector]), name
-        )
-        products = builder.fmul(*arguments, flags=_FAST)
-        return builder.call(total, [double(0.0), products], fastmath=_FAST)
+        products = builder.fmul(*arguments, flags=FAST)
+        return call_llvm(builder, "vector.reduce.fadd", DOUBLE, [DOUBLE(0.0), products], FAST)
 
     return (types.float64(left, right), generate) if left == right else None
 
@@ -124,7 +160,7 @@ def view(_: Any, flat: Any, index: Any, shape: Any) -> Any:
     array_type = types.Array(types.float64, len(shape), "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = _address(context, builder, signature, arguments, ir.DoubleType())
+        data = _address(context, builder, signature, arguments, DOUBLE)
         return _array_at(context, builder, array_type, data, arguments[2])
 
     return array_type(flat, index, types.UniTuple(types.intp, len(shape))), generate
@@ -139,7 +175,8 @@ def on_stack(_: Any, shape: Any) -> Any:
         count = context.get_constant(types.intp, 1)
         for length in cgutils.unpack_tuple(builder, arguments[0]):
             count = builder.mul(count, length)
-        data = builder.alloca(ir.DoubleType(), size=count)
+        data = builder.alloca(DOUBLE, size=count)
+        data.align = _CACHE_LINE
         return _array_at(context, builder, array_type, data, arguments[0])
 
     return array_type(types.UniTuple(types.intp, len(shape))), generate
@@ -156,34 +193,25 @@ def _array_at(context: Any, builder: Any, array_type: Any, data: Any, shape: Any
     return array._getvalue()
 
 
-@type_callable(operator.add)
-@type_callable(operator.sub)
-@type_callable(operator.iadd)
-def _type_sum(_: Any) -> Any:
-    return lambda left, right: left if isinstance(left, Small) and left == right else None
+def _define_entrywise(instruction: str, *operators: Any) -> None:
+    def typer(left: Any, right: Any) -> Small | None:
+        result = common_type(left, right)
+        return result if isinstance(result, Small) else None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = broadcast(context, builder, signature, arguments)
+        return getattr(builder, instruction)(*operands, flags=FAST)
+
+    for each in operators:
+        type_callable(each)(lambda _: typer)
+        for kinds in ((Small, Small), (Small, types.Number), (types.Number, Small)):
+            lower_builtin(each, *kinds)(generate)
 
 
-@lower_builtin(operator.add, Small, Small)
-@lower_builtin(operator.iadd, Small, Small)
-def _add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.fadd(*arguments, flags=_FAST)
-
-
-@lower_builtin(operator.sub, Small, Small)
-def _subtract(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.fsub(*arguments, flags=_FAST)
-
-
-@type_callable(operator.mul)
-def _type_scaling(_: Any) -> Any:
-    return lambda left, right: right if left == types.float64 and isinstance(right, Small) else None
-
-
-@lower_builtin(operator.mul, types.float64, Small)
-def _scale(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    vector = signature.return_type.vector
-    first = builder.insert_element(ir.Constant(vector, None), arguments[0], ir.IntType(32)(0))
-    return builder.fmul(_gather(builder, first, [0] * vector.count), arguments[1], flags=_FAST)
+_define_entrywise("fadd", operator.add, operator.iadd)
+_define_entrywise("fsub", operator.sub, operator.isub)
+_define_entrywise("fmul", operator.mul, operator.imul)
+_define_entrywise("fdiv", operator.truediv)
 
 
 @type_callable(operator.matmul)
@@ -202,7 +230,7 @@ def _multiply(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     for k in range(left.columns):
         column = _gather(builder, arguments[0], (r * left.columns + k for r, _ in cells))
         row = _gather(builder, arguments[1], (k * right.columns + c for _, c in cells))
-        total = builder.fadd(total, builder.fmul(column, row, flags=_FAST), flags=_FAST)
+        total = builder.fadd(total, builder.fmul(column, row, flags=FAST), flags=FAST)
     return total
 
 

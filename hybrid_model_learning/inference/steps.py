@@ -4,6 +4,7 @@ import math
 
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.compiled import step
+from hybrid_model_learning.inference.entrywise import Values, exp, log, where_above
 from hybrid_model_learning.inference.layout import Parameters
 from hybrid_model_learning.inference.small import ONE, Matrix, Size, inner, load, store, zeros
 
@@ -12,6 +13,9 @@ LEAST_LOG_RATIO = -300.0
 LEAST_PROBABILITY = 1e-150
 _STATE, _OUTPUT = 0, 1
 _CERTAIN_SIGMAS = 7.0
+
+# exp(first) × second, so that a small matrix needs no logarithm. NaN unless positive definite.
+Determinant = tuple[float, float]
 
 
 @step
@@ -44,17 +48,20 @@ def region_probabilities(
         chances[region] = 1.0
     for signal in range(len(model.guarded)):
         mean, variance = guarded_signal(model, signal, regime, belief, table, k)
-        deviation = math.sqrt(max(variance, 0.0))
+        high, beyond = math.nan, 0.0
         for region in range(len(chances)):
-            low, high = model.limits[region, signal, 0], model.limits[region, signal, 1]
-            chances[region] *= _exceeds(mean - low, deviation) - _exceeds(mean - high, deviation)
+            low = model.limits[region, signal, 0]
+            above = beyond if low == high else _exceeds(mean - low, variance)
+            high = model.limits[region, signal, 1]
+            beyond = _exceeds(mean - high, variance)
+            chances[region] *= above - beyond
 
 
 @step
-def _exceeds(margin: float, deviation: float) -> float:
-    if abs(margin) >= _CERTAIN_SIGMAS * deviation:
-        return 1.0 if margin > 0 else 0.0
-    return 0.5 * math.erfc(-margin / (deviation * math.sqrt(2.0)))
+def _exceeds(margin: float, variance: float) -> float:
+    if margin * margin >= _CERTAIN_SIGMAS * _CERTAIN_SIGMAS * variance:
+        return 1.0 * (margin > 0)
+    return 0.5 * math.erfc(-margin / math.sqrt(2.0 * variance))
 
 
 @step
@@ -88,13 +95,23 @@ def predict(
 @step
 def invert_measured(S: Floats, y: Floats, size: int) -> float:
     """Sweeps S into the inverse of its measured block, zero elsewhere. Returns log det."""
+    return logarithm(_sweep(S, y, size))
+
+
+@step
+def logarithm(determinant: Determinant) -> float:
+    return determinant[0] + math.log(determinant[1])
+
+
+@step
+def _sweep(S: Floats, y: Floats, size: int) -> Determinant:
     determinant, log_determinant = 1.0, 0.0
     for c in range(size):
         if math.isnan(y[c]):
             for a in range(size):
                 S[a, c] = S[c, a] = 0.0
             continue
-        determinant *= S[c, c]
+        determinant *= S[c, c] if S[c, c] > 0 else math.nan
         if size > 3:  # A longer product could leave the range of a float.
             log_determinant, determinant = log_determinant + math.log(determinant), 1.0
         pivot, S[c, c] = 1.0 / S[c, c], 1.0
@@ -105,7 +122,7 @@ def invert_measured(S: Floats, y: Floats, size: int) -> float:
                 factor, S[a, c] = S[a, c], 0.0
                 for b in range(size):
                     S[a, b] -= factor * S[c, b]
-    return log_determinant + math.log(determinant)
+    return log_determinant, determinant
 
 
 @step
@@ -130,15 +147,15 @@ def compare(
     scratch: Floats,
     n: Size,
     p: Size,
-) -> tuple[Matrix, Matrix, Matrix, float, float]:
-    """The innovation e against its covariance S: P C', S⁻¹, S⁻¹ e, e' S⁻¹ e and log det S."""
+) -> tuple[Matrix, Matrix, Matrix, float, Determinant]:
+    """The innovation e against its covariance S: P C', S⁻¹, S⁻¹ e, e' S⁻¹ e and det S."""
     C = load(model.observation, (regime,), n, p).T
     cross = P @ C.T
     store(scratch, (0,), C @ cross + load(model.R, (regime,), p, p))
-    log_determinant = invert_measured(scratch, y, len(p))
+    determinant = _sweep(scratch, y, len(p))
     precision, error = load(scratch, (0,), p, p), unexplained - C @ mean
     pull = precision @ error
-    return cross, precision, pull, inner(error, pull), log_determinant
+    return cross, precision, pull, inner(error, pull), determinant
 
 
 @step
@@ -149,24 +166,24 @@ def update(
 
 
 @step
-def tail_weight(distance: float, channels: int, tail: float) -> float:
+def tail_weight(distance: Values, channels: Values, tail: float) -> Values:
     """Student's weight for a sample: near one as a rule, and near zero for a spike."""
     return (1.0 + tail * channels) / (1.0 + tail * distance)
 
 
 @step
-def log_kernel(distance: float, channels: int, tail: float) -> float:
+def log_kernel(distance: Values, channels: Values, tail: float) -> Values:
     """The part of the log density that depends on the squared Mahalanobis distance."""
     if tail == 0.0:
         return -0.5 * distance
-    return -0.5 * (1.0 / tail + channels) * math.log(1.0 + tail * distance)
+    return -0.5 * (1.0 / tail + channels) * log(1.0 + tail * distance)
 
 
 @step
-def tail_score(distance: float, channels: int, tail: float) -> float:
+def tail_score(distance: Values, channels: Values, tail: float) -> Values:
     """The derivative of `log_kernel` by the degrees of freedom."""
     weight = tail_weight(distance, channels, tail)
-    return 0.5 * (tail * weight * distance - math.log(1.0 + tail * distance))
+    return 0.5 * (tail * weight * distance - log(1.0 + tail * distance))
 
 
 @step
@@ -180,5 +197,14 @@ def fill_log_normalisers(tail: float, by_channels: Floats) -> None:
 
 
 @step
-def relative_likelihood(log_likelihood: float, best: float) -> float:
-    return math.exp(max(log_likelihood - best, LEAST_LOG_RATIO))
+def relative_likelihood(log_likelihood: Values, best: Values) -> Values:
+    ratio = log_likelihood - best
+    return exp(where_above(LEAST_LOG_RATIO, ratio, LEAST_LOG_RATIO, ratio))
+
+
+@step
+def multiply_into(log_likelihood: float, product: float, factor: float) -> tuple[float, float]:
+    """A likelihood kept as exp(log_likelihood) × product, so that one logarithm serves many."""
+    if 1e-50 < product * factor < 1e50:
+        return log_likelihood, product * factor
+    return log_likelihood + math.log(product) + math.log(factor), 1.0

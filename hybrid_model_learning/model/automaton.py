@@ -179,7 +179,7 @@ def sticky_transitions(regimes: int, stay: float = 0.95) -> Floats:
 def _numbers(name: str, value: ArrayLike) -> Floats:
     try:
         array = np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be a rectangular array of numbers") from None
     if not np.isfinite(array).all():
         raise InputError(f"{name} has an entry that is not finite")
@@ -218,7 +218,7 @@ def _spread(name: str, array: Floats | None, shape: tuple[int, ...]) -> Floats:
 def _check_values(model: Automaton) -> None:
     for name in ("transitions", "initial_probability"):
         rows = getattr(model, name)
-        if (rows < 0).any() or not np.allclose(rows.sum(axis=-1), 1, atol=1e-4):
+        if ((rows < 0) | (rows > 2)).any() or not np.allclose(rows.sum(axis=-1), 1, atol=1e-4):
             raise InputError(f"{name} must be probabilities, with each row summing to 1")
     for name in COVARIANCES:
         for regime, covariance in enumerate(getattr(model, name)):
@@ -239,6 +239,9 @@ def _check_values(model: Automaton) -> None:
 def _is_covariance(matrix: Floats, *, definite: bool) -> bool:
     scale = np.sqrt(np.abs(np.diag(matrix)))
     scale[scale == 0] = 1
-    unit = matrix / np.outer(scale, scale)
+    bound = np.outer(scale, scale)
+    if (np.abs(matrix) / 2 > bound).any():
+        return False
+    unit = matrix / bound
     least = np.linalg.eigvalsh(unit)[0]
     return np.allclose(unit, unit.T, atol=1e-6) and least > (0 if definite else -1e-9)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hybrid_model_learning.errors import InputError, not_found
-from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton, automaton
+from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton, automaton, check_sizes
 
 _NAME_LISTS = ("states", "outputs", "inputs", "guards")
 _NUMBERS = ("tail_dof", "sample_weight")
@@ -38,7 +38,8 @@ def automaton_from(document: dict[str, Any]) -> Automaton:
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
             raise InputError(f"{key} must be a list of texts")
     for key in document.keys() & _NUMBERS:
-        if not isinstance(document[key], int | float):
+        value = document[key]
+        if not (isinstance(value, float) or (type(value) is int and abs(value) < 2**63)):
             raise InputError(f"{key} must be a number")
     regimes = document.get("regimes")
     if not (regimes and isinstance(regimes, list) and all(isinstance(r, dict) for r in regimes)):
@@ -47,7 +48,8 @@ def automaton_from(document: dict[str, Any]) -> Automaton:
     if not all(isinstance(mode, str) and mode for mode in modes):
         raise InputError("each regime's mode must be a name")
     named = {str(name) for regime in regimes for name in regime} - {"mode"}
-    arrays = {name: _stacked(name, [regime.get(name) for regime in regimes]) for name in named}
+    check_sizes(regimes=len(regimes))
+    arrays = {name: _stacked(name, [each.get(name) for each in regimes]) for name in sorted(named)}
     options = {key: value for key, value in document.items() if key != "regimes"}
     return automaton(regime_modes=modes, **options, **arrays)
 
@@ -59,7 +61,9 @@ def _stacked(name: str, values: list[Any]) -> Any:
         given = [
             np.array(v, float, ndmin=len(REGIME_ARRAYS[name])) for v in values if v is not None
         ]
-        filled = iter(given)
-        return np.array([np.zeros_like(given[0]) if v is None else next(filled) for v in values])
+        filled, default = iter(given), np.zeros_like(given[0])
+        if name == "initial_covariance":
+            default = np.eye(len(default))
+        return np.array([default if v is None else next(filled) for v in values])
     except (TypeError, ValueError, IndexError, OverflowError):
         raise InputError(f"{name} must be numbers, of one shape in every regime") from None

@@ -55,9 +55,7 @@ def feature_series(
 def _shifted(values: Floats, lag: int, bounds: Ints) -> Floats:
     if not lag:
         return values
-    shifted = np.roll(values, lag)
-    outside = (
-        bounds[:-1, None] + np.arange(lag) if lag > 0 else bounds[1:, None] + np.arange(lag, 0)
-    )
-    shifted[outside.clip(0, len(values) - 1)] = np.nan
+    shifted, starts, stops = np.roll(values, lag).astype(float, copy=False), bounds[:-1], bounds[1:]
+    outside = starts[:, None] + np.arange(lag) if lag > 0 else stops[:, None] + np.arange(lag, 0)
+    shifted[outside[(outside >= 0) & (outside < len(values))]] = np.nan
     return shifted

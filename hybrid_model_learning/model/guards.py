@@ -26,7 +26,7 @@ class Guard:
 
     def words(self, *, holds: bool) -> str:
         signs = (">=", "<") if self.inclusive else (">", "<=")
-        return f"{self.signal} {signs[not holds]} {self.threshold!r}".removesuffix(".0")
+        return f"{self.signal} {signs[not holds]} {float(self.threshold)!r}".removesuffix(".0")
 
     @property
     def edge(self) -> float:
@@ -44,7 +44,8 @@ def parse_guard(text: str) -> Guard:
     if len(parts) == 3:
         left, sign, right = (part.strip() for part in parts)
         for signal, way, number in ((left, sign, right), (right, _MIRRORED[sign], left)):
-            if signal and _is_number(number) and not _is_number(signal):
+            named = signal.strip("=") == signal != ""  # `=>` and `=<` are no signs.
+            if named and _is_number(number) and not _is_number(signal):
                 return Guard(signal, float(number), inclusive=way in (">=", "<"))
     raise InputError(f"guard {text[:80]!r} must compare a signal with a number: 'velocity > 0'")
 
@@ -52,8 +53,8 @@ def parse_guard(text: str) -> Guard:
 def regions(guards: Sequence[Guard]) -> list[Region]:
     """The regions in their fixed order: low to high, the first-named signal changing slowest."""
     cuts: dict[str, list[Guard | None]] = {guard.signal: [] for guard in guards}
-    for guard in sorted(guards, key=lambda guard: guard.edge):
-        if guard in cuts[guard.signal]:
+    for guard in sorted(guards, key=lambda guard: (guard.edge, guard.inclusive)):
+        if guard in cuts[guard.signal][-1:]:
             raise InputError(f"guard '{guard}' is given twice")
         cuts[guard.signal].append(guard)
     if math.prod(len(each) + 1 for each in cuts.values()) > MAX_REGIONS:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.model.automaton import Automaton
+from hybrid_model_learning.model.automaton import Automaton, normalised
 from hybrid_model_learning.model.guards import regions
 from hybrid_model_learning.model.series import as_columns
 
@@ -22,7 +22,10 @@ class Sample(NamedTuple):
 
 def sample(model: Automaton, inputs: ArrayLike | int, *, seed: int = 0) -> Sample:
     """One sequence, driven by `inputs`; a model without inputs takes the number of samples."""
-    u = np.empty((inputs, 0)) if isinstance(inputs, int) else as_columns("inputs", inputs)
+    counted = isinstance(inputs, int | np.integer) and inputs >= 0
+    u = as_columns("inputs", np.empty((inputs, 0)) if counted else inputs)  # type: ignore[arg-type]
+    if not np.isfinite(u).all():
+        raise InputError("inputs has an entry that is not finite")
     if u.shape[1] != len(model.inputs):
         raise InputError(f"inputs has {u.shape[1]} channels; the model has {len(model.inputs)}")
     random = np.random.default_rng(seed)
@@ -37,7 +40,7 @@ def sample(model: Automaton, inputs: ArrayLike | int, *, seed: int = 0) -> Sampl
     places = [model.locate(guard.signal) for guard in model.guards]
     region_where = _region_lookup(model)
 
-    m = int(random.choice(model.regimes, p=model.initial_probability))
+    m = int(random.choice(model.regimes, p=normalised(model.initial_probability)))
     x = model.initial_mean[m] + _roots(model.initial_covariance)[m] @ random.normal(size=n)
     states, clean, regimes = np.empty((count, n)), np.empty((count, p)), np.empty(count, int)
     for k in range(count):

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.errors import InputError
 
+# A greater magnitude is corrupt, and counts as missing: sums of its squares would overflow.
+LARGEST_READING = 1e100
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -75,14 +78,15 @@ def series(
     if not y.size:
         raise InputError("outputs is empty")
     edges = np.asarray([0, len(y)] if bounds is None else bounds, dtype=int)
-    if edges.ndim != 1 or edges[0] != 0 or edges[-1] != len(y) or (np.diff(edges) < 0).any():
+    rising = edges.ndim == 1 and len(edges) > 1 and (np.diff(edges) >= 0).all()
+    if not (rising and edges[0] == 0 and edges[-1] == len(y)):
         raise InputError(f"bounds must rise from 0 to the number of samples, {len(y)}")
     fresh = np.zeros(len(y), dtype=bool)
     fresh[edges[edges < len(y)]] = True
     count = u.shape[1]
     table = np.empty((len(y), count + 1 + y.shape[1]))
     table[:, :count], table[:, count], table[:, count + 1 :] = u, 1.0, y
-    absent = ~np.isfinite(table)
+    absent = ~(np.abs(table) < LARGEST_READING)
     if absent.any():
         table[absent] = np.nan
         table[absent[:, :count].any(axis=1), count + 1 :] = np.nan
