@@ -25,7 +25,9 @@ setup(
         "threadpoolctl>=3.1",
     ],
     extras_require={
+        "dask": ["distributed>=2024.1"],
         "test": [
+            "distributed",
             "hypothesis",
             "matplotlib",
             "mypy",

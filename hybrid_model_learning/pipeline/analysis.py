@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hybrid_model_learning.pipeline.models import Model
-from hybrid_model_learning.pipeline.tracks import Track
+from hybrid_model_learning.pipeline.sources import Source
+from hybrid_model_learning.pipeline.tracks import Track, track_modes
 from hybrid_model_learning.results.events import Events, find_events
 from hybrid_model_learning.telemetry.recording import Recording
 
@@ -30,3 +31,8 @@ class Analysis:
     causal: bool
     warnings: tuple[str, ...] = ()
     fitted: bool = False  # whether the model was learned from these logs
+
+
+def modes_in(log: Source, model: Model, *, causal: bool = False) -> LogModes:
+    tracks = track_modes(model, log.recording, causal=causal, skip=log.dead)
+    return LogModes(log.name, log.recording, tracks)

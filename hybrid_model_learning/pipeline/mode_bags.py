@@ -14,7 +14,7 @@ from hybrid_model_learning.files import staged
 from hybrid_model_learning.inference.passes import filter_modes, smooth_modes
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.onboard.revisions import revision_of
-from hybrid_model_learning.pipeline.analysis import Analysis, LogModes
+from hybrid_model_learning.pipeline.analysis import LogModes
 from hybrid_model_learning.pipeline.model_file import model_text
 from hybrid_model_learning.pipeline.models import Model
 from hybrid_model_learning.results.mode_messages import MESSAGE, message_types, serialised
@@ -49,11 +49,6 @@ def _is_ours(path: Path) -> bool:
 
 def _files(bag: Path) -> tuple[str, str]:
     return "metadata.yaml", f"{bag.name}.mcap"
-
-
-def write_mode_bags(analysis: Analysis, paths: Sequence[Path]) -> None:
-    for log, path in zip(analysis.logs, paths, strict=True):
-        write_mode_bag(analysis.model, log, path, causal=analysis.causal)
 
 
 def write_mode_bag(model: Model, log: LogModes, path: Path, *, causal: bool) -> None:

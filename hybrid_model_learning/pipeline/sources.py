@@ -1,14 +1,15 @@
 """From the user's logs and options to subsystems and recordings."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.pipeline.models import Model, signals_of
+from hybrid_model_learning.pipeline.workers import Workers
 from hybrid_model_learning.settings.analysis import LearnSettings, LogSettings
 from hybrid_model_learning.settings.base import checked
 from hybrid_model_learning.settings.logs import RoverConfig, SubsystemSignals
@@ -17,6 +18,7 @@ from hybrid_model_learning.telemetry.presets import load_config, load_preset
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.telemetry.wheel_search import find_wheels, fit_config
 
+Result = TypeVar("Result")
 Subsystems = Mapping[str, SubsystemSignals]
 
 _OTHER_RATE = 1.5  # logs whose rates differ by this factor are taken for different rovers
@@ -53,53 +55,94 @@ def named_config(settings: LearnSettings) -> RoverConfig | None:
     return RoverConfig.model_validate({"subsystems": named})
 
 
+class LogFile(NamedTuple):
+    name: str
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How every log of a run is read. It can be pickled, for a worker."""
+
+    settings: LogSettings
+    subsystems: Subsystems
+    held: tuple[str, ...]
+    period: float
+    pattern: Path | None  # the log whose wheels were taken, if no option named them
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return signals_of(self.subsystems.values())
+
+    def read(self, file: LogFile) -> Source:
+        with open_log(file.path, self.settings.msg_path) as log:
+            if self.pattern and self.pattern != file.path:
+                _check_same_rover(log, self)
+            limits = self.settings.start, self.settings.end
+            recording = log.read(self.signals, self.held, self.period, *limits)
+        if not recording.arrived.any():
+            raise InputError(f"{file.path}: no samples")
+        return Source(*file, recording, dead_subsystems(recording, self.subsystems))
+
+    def sources(self, logs: list[Source], warnings: list[str]) -> Sources:
+        lines = [*warnings, *(line for log in logs for line in log.warnings)]
+        return Sources(logs, self.subsystems, self.held, lines)
+
+
+def survey(
+    settings: LogSettings, config: RoverConfig | None, model: Model | None
+) -> tuple[Reader, list[LogFile]]:
+    """What neither `config` nor `model` says is settled by the first log that can be read."""
+    paths = expand_logs(settings.logs)
+    files = [LogFile(*each) for each in zip(log_names(paths), paths, strict=True)]
+    if model and not config:
+        named = {name: each.signals for name, each in model.subsystems.items()}
+        if model.period:
+            return Reader(settings, named, model.held, model.period, None), files
+        config = RoverConfig.model_validate({"subsystems": named})
+    failures = []
+    for path in paths:
+        try:
+            with open_log(path, settings.msg_path) as log:
+                subsystems = fit_config(config, log).subsystems if config else _wheels(log)
+                held = (*_held(log, subsystems), *(model.held if model else ()))
+                period = (model and model.period) or log.period(
+                    signals_of(subsystems.values()), held
+                )
+            return Reader(settings, subsystems, held, period, None if config else path), files
+        except InputError as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def readable(found: Iterable[Result | InputError]) -> tuple[list[Result], list[str]]:
+    """The results of the logs that could be read, and a warning for each of the others."""
+    results, failures = [], []
+    for each in found:
+        if isinstance(each, _OtherRover):
+            raise each
+        if isinstance(each, InputError):
+            failures.append(each)
+        else:
+            results.append(each)
+    if not results:
+        raise failures[0]
+    return results, [f"left out: {error}" for error in failures]
+
+
+def read_all(reader: Reader, files: Sequence[LogFile]) -> Sources:
+    return reader.sources(*readable(Workers().map(reader.read, files)))
+
+
 def read_to_estimate(settings: LogSettings, model: Model) -> Sources:
-    subsystems = {name: each.signals for name, each in model.subsystems.items()}
-    config = RoverConfig.model_validate({"subsystems": subsystems})
-    return _read(settings, config, model.held, model.period)
+    return read_all(*survey(settings, None, model))
 
 
 def read_to_learn(settings: LearnSettings, start: Model | None) -> Sources:
-    config = named_config(settings)
-    if start and config is None:
-        return read_to_estimate(settings, start)
-    return _read(settings, config, None, start.period if start else None)
-
-
-def _read(
-    settings: LogSettings,
-    config: RoverConfig | None,
-    held: tuple[str, ...] | None,
-    period: float | None,
-) -> Sources:
-    """The first log that can be read settles whatever is None. One that cannot is named."""
-    paths = expand_logs(settings.logs)
-    subsystems: Subsystems | None = None
-    logs: list[Source] = []
-    failures: list[InputError] = []
-    for name, path in zip(log_names(paths), paths, strict=True):
-        try:
-            with open_log(path, settings.msg_path) as log:
-                own = fit_config(config, log).subsystems if config else _wheels(log)
-                if subsystems and not config:
-                    _check_same_rover(log, own, logs[0], subsystems)
-                own_held = _held(log, own) if held is None else held
-                signals = signals_of((subsystems or own).values())
-                recording = log.read(signals, own_held, period, settings.start, settings.end)
-            if not recording.arrived.any():
-                raise InputError(f"{path}: no samples")
-        except _OtherRover:
-            raise
-        except InputError as error:
-            failures.append(error)
-            continue
-        subsystems, held, period = subsystems or own, own_held, recording.period
-        logs.append(Source(name, path, recording, dead_subsystems(recording, subsystems)))
-    if not logs:
-        raise failures[0]
-    warnings = [f"left out: {error}" for error in failures]
-    warnings += [line for log in logs for line in log.warnings]
-    return Sources(logs, subsystems or {}, held or (), warnings)
+    return read_all(*survey(settings, named_config(settings), start))
 
 
 def _wheels(log: Log) -> Subsystems:
@@ -118,18 +161,17 @@ class _OtherRover(InputError):
     """Stops the run, where a log that is merely unreadable is left out."""
 
 
-def _check_same_rover(log: Log, wheels: Subsystems, first: Source, expected: Subsystems) -> None:
-    if wheels.keys() != expected.keys():
-        difference = f"wheels ({', '.join(sorted(wheels.keys() ^ expected.keys()))})"
+def _check_same_rover(log: Log, reader: Reader) -> None:
+    others = _wheels(log).keys() ^ reader.subsystems.keys()
+    if others:
+        difference = f"wheels ({', '.join(sorted(others))})"
     else:
-        signals = [s for wheel in wheels.values() for s in (wheel.current, wheel.velocity) if s]
-        intervals = [each.interval(s) for each in log.samples(signals) for s in each.signals]
-        interval, usual = np.fmin.reduce(intervals), first.recording.period
-        if not max(interval / usual, usual / interval) > _OTHER_RATE:
+        period = log.period(reader.signals, reader.held)
+        if not max(period / reader.period, reader.period / period) > _OTHER_RATE:
             return
-        difference = f"rates ({1 / usual:.3g} and {1 / interval:.3g} Hz)"
+        difference = f"rates ({1 / reader.period:.3g} and {1 / period:.3g} Hz)"
     raise _OtherRover(
-        f"{first.path} and {log.path} have different {difference}, so they may be different"
+        f"{reader.pattern} and {log.path} have different {difference}, so they may be different"
         " rovers; learn them apart, or pool them by naming the signals with --config"
     )
 

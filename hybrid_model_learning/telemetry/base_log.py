@@ -57,6 +57,10 @@ class Log(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def period(self, signals: Sequence[str], held: Collection[str] = ()) -> float:
+        """The period that `read` would choose."""
+        return _fastest(self.samples(list(dict.fromkeys(signals))), held)
+
     def read(
         self,
         signals: Sequence[str],

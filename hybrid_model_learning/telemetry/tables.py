@@ -192,7 +192,7 @@ def write_table(path: Path | str, columns: Mapping[str, Any]) -> None:
     for i, column in enumerate(map(_numbers_or_coded, columns.values())):
         if isinstance(column, Coded):
             arrays[f"c{i}"] = np.asarray(column.codes, dtype=np.int32)
-            parameters[f"n{i}"] = [_guarded(name) or None for name in column.names]
+            parameters[f"n{i}"] = [guarded(name) or None for name in column.names]
             selected.append(f"($n{i}::VARCHAR[])[c{i} + 1]")
         else:
             arrays[f"c{i}"] = np.ascontiguousarray(column)
@@ -200,7 +200,7 @@ def write_table(path: Path | str, columns: Mapping[str, Any]) -> None:
     with _session(Path(path), os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as (database, target):
         database.register("arrays", arrays)
         names = ", ".join(
-            '{} AS "{}"'.format(sql, _guarded(name).replace('"', '""'))
+            '{} AS "{}"'.format(sql, guarded(name).replace('"', '""'))
             for sql, name in zip(selected, columns, strict=True)
         )
         database.execute(
@@ -225,7 +225,7 @@ def _needs_guard(text: str) -> bool:
     return text.lstrip("'")[:1] in ("=", "+", "-", "@") or text != text.strip()
 
 
-def _guarded(text: str) -> str:
+def guarded(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text, and us from trimming it."""
     text = text.encode(errors="backslashreplace").decode()  # A file's name may not be UTF-8.
     return f"'{text}" if _needs_guard(text) else text
