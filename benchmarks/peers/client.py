@@ -78,7 +78,8 @@ def prepare_peer(
         if "error" in answer:
             raise PeerError(f"{peer}: {answer['error']}")
         request.pop("job", None)
-        return Result(**{k: np.array(v) if isinstance(v, list) else v for k, v in answer.items()})
+        answer |= {key: np.array(value) for key, value in answer.items() if type(value) is list}
+        return Result(**answer)
 
     return run
 

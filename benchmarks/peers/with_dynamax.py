@@ -1,6 +1,7 @@
 """dynamax's particle filter, switching regression and linear EM, each compiled before timing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -62,12 +63,13 @@ def _climber(
 
     compiled = jax.jit(several).lower(example).compile()
 
+    def finished(parameters: Any) -> tuple[Any, Array]:
+        return jax.block_until_ready(compiled(parameters))
+
     def climb(parameters: Any) -> tuple[float, Any]:
         best = -np.inf, parameters
         for _ in range(0, job.iterations, _ITERATIONS_PER_CALL):
-            seconds, (parameters, trace) = timed(
-                lambda old=parameters: jax.block_until_ready(compiled(old))
-            )
+            seconds, (parameters, trace) = timed(partial(finished, parameters))
             times.append(seconds / _ITERATIONS_PER_CALL)
             trace = np.asarray(trace)
             if not np.isfinite(trace).all():
