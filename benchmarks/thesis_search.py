@@ -168,7 +168,7 @@ def plot_clusters(runs: Sequence[Run], path: Path) -> None:
             axes.plot(*ends[labels == label, shown].T, "o", color=f"C{label}")
         axes.plot(*runs[count].start[shown], "*", color="purple", markersize=16)
         axes.set(xlabel=f"parameter {first + 1}", ylabel=f"parameter {first + 2}")
-        axes.set_title(f"{title}: converged models, clusters and the next start")
+        axes.set_title(f"{title}: fits, clusters and the next start")
     figure.savefig(path)
 
 
