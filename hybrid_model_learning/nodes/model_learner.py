@@ -162,7 +162,7 @@ class ModelLearner(ManagedNode[LearnerSettings]):
             outcome = Outcome("the worker died, and was started again")
         if outcome.message:
             self._last_fit = outcome.message
-            if outcome.revision or outcome.questions is None:
+            if outcome.revision or (outcome.questions is None and not job.online):
                 self.get_logger().info(plain(outcome.message))
         if self._action.running:
             self._announce()

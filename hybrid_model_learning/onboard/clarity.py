@@ -29,8 +29,9 @@ def clarity(row: Floats, load: float, crowded: bool, scales: Floats) -> float:
     """
     turn = abs(row[TURNING]) / scales[0]
     others = turn + (abs(row[SHARED]) + abs(scales[1] * row[ACCELERATION])) / scales[0]
-    strain = 1 + _STRAIN * others + turn * crowded + (abs(row[VELOCITY]) < scales[2])
-    departure = (load - 1) / _ABOVE if load > 1 else (1 - load) / _BELOW
+    strain = 1 + _STRAIN * others + 2 * turn * crowded + (abs(row[VELOCITY]) < scales[2])
+    # A wheel can lose no more than its whole load. Beyond that, the balance is at fault.
+    departure = (load - 1) / _ABOVE if load > 1 else min(1 - load, 1.0) / _BELOW
     return max((departure / (strain * scales[3]) - 1) / _SPAN, -1.0)
 
 

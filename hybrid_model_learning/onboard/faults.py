@@ -47,7 +47,8 @@ class FaultMonitor:
         self._state[:, [_MODE, _FAULT]] = -1
         self._state[:, _JUDGED] = [subsystem.signals.is_wheel for subsystem in each]
         self._times = np.array([period, settings.fault_time, settings.clear_time])
-        self._live, self._scales = live, np.ones(4)
+        self._live = live
+        self._scales: Floats = np.ones(4)
         if drivetrain := live.model.drivetrain:
             self._scales = scales_of(drivetrain, provisional=provisional)
         for row, name in enumerate(live.model.wheels):

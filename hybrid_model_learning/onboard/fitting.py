@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hybrid_model_learning.arrays import Bools
 from hybrid_model_learning.onboard.buffer import Chunk, Stretch, in_order, recording_of, row_numbers
 from hybrid_model_learning.onboard.gate import (
     KeptFaults,
@@ -93,11 +94,16 @@ class _Data:
             return None
         wheels = [name for name, each in self._job.subsystems.items() if each.is_wheel]
         marks = dict(zip(wheels, np.vstack([c.marks for c in chunks]).T > 0, strict=True))
-        numbers = row_numbers(chunks)
-        for stretch, mode in self._job.labels:
-            if stretch.subsystem in marks and not is_dont_know(mode):
-                marks[stretch.subsystem] &= (numbers < stretch.first) | (numbers > stretch.last)
+        marks = {name: rows & self._unanswered(name, chunks) for name, rows in marks.items()}
         return KeptFaults(self.recording(chunks), {n: m for n, m in marks.items() if m.any()})
+
+    def _unanswered(self, wheel: str, chunks: Sequence[Chunk]) -> Bools:
+        numbers = row_numbers(chunks)
+        rows = np.ones(len(numbers), bool)
+        for stretch, mode in self._job.labels:
+            if stretch.subsystem == wheel and not is_dont_know(mode):
+                rows[slice(*numbers.searchsorted([stretch.first, stretch.last + 1]))] = False
+        return rows
 
 
 def run_job(job: Job, progress: Progress = lambda *_: None) -> Outcome:
@@ -105,6 +111,8 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> Outcome:
     outcome = Outcome("") if job.cause == "review" else _learn(job, data, progress)
     model = outcome.revision.model if outcome.revision else job.working
     if not model:
+        return outcome
+    if job.cause == "online" and not outcome.revision:  # The open questions still stand.
         return outcome
     progress("choosing questions", 0.9)
     numbers = row_numbers(data.chunks).tolist()

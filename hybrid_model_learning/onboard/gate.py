@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats
+from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.inference.passes import filter_modes
 from hybrid_model_learning.onboard.clarity import clear_rows, scales_of
 from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
@@ -40,7 +41,9 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
     modes = wheel.automaton.regime_modes
     had = before.automaton.regime_modes
     kept = [r for r, m in enumerate(modes) if modes[:r].count(m) < max(_MOST_REGIMES, had.count(m))]
-    wheel = replace(wheel, automaton=wheel.automaton.select(kept))
+    limit = min(wheel.novelty.misfit, max(before.novelty.misfit, Novelty().misfit))
+    novelty = wheel.novelty._replace(misfit=limit)  # Nor may it get used to what it cannot explain.
+    wheel = replace(wheel, automaton=wheel.automaton.select(kept), novelty=novelty)
     ratios, earlier = load_ratios(wheel, drivetrain), load_ratios(before, drivetrain)
     for regime, mode in enumerate(wheel.automaton.regime_modes):
         kind = wheel.kind(mode)

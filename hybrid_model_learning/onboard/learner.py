@@ -21,10 +21,8 @@ from hybrid_model_learning.settings.nodes import LearnerSettings
 from hybrid_model_learning.telemetry.alignment import Rows
 from hybrid_model_learning.telemetry.recording import Recording
 
-_DRIFT_TIME, _DRIFT_STEP = (
-    300.0,
-    0.25,
-)  # s of rolling; one chunk's pull, so that faults count little
+_DRIFT_TIME = 120.0  # s of rolling
+_DRIFT_STEP = 0.1  # one chunk's pull at most, so that a passing fault or hill counts little
 _NEW_SCALE = 10.0  # A top speed that grows so much shows that the earlier "driving" was creep.
 _SAVE_PERIOD = 300.0  # s of driving
 
@@ -194,7 +192,8 @@ class Learner:
         if self._online and reading and learns and chunk.driving and not chunk.held_out:
             # What is unknown waits for a mode of its own, and must not stretch another.
             self._online.learn(reading.series, [n for n in self.subsystems if n not in novel])
-        self._schedule.note(len(chunk) * self.period, novel)
+        pressing = reading.unnamed if reading and not self._ledger.provisional else novel
+        self._schedule.note(len(chunk) * self.period, pressing)
         if state.driving >= self._saved_at + _SAVE_PERIOD:
             self.save()
 

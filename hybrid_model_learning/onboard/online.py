@@ -9,6 +9,7 @@ from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.learning.online import RecursiveEM
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.model.series import Series
+from hybrid_model_learning.onboard.clarity import clear_rows, scales_of
 from hybrid_model_learning.pipeline.models import (
     FitRecord,
     Model,
@@ -30,6 +31,7 @@ _HIGH, _LOW, _STALLED = map(KINDS.index, FAULT_KINDS)
 class Reading(NamedTuple):
     marks: Ints  # as a chunk holds them
     novel: list[str]  # the wheels that did something unknown
+    unnamed: list[str]  # those where it is clearly a fault, of a kind that they have no mode for
     loads: Floats  # (wheels,): the median of the whole load over nominal; NaN unless it rolled
     series: list[Series]
 
@@ -43,6 +45,7 @@ class OnlineWheels:
         signals = wheel_signals(model.wheels, example.signals, example.values, example.bounds)
         self._stride = learning_rows(signals, example.period).stride
         self._period = self._stride * model.drivetrain.period
+        self._scales = scales_of(model.drivetrain)
         self._wheels: dict[str, Subsystem] = {}
         self._learners: dict[str, RecursiveEM] = {}
         self.use(model, list(model.wheels))
@@ -76,7 +79,7 @@ class OnlineWheels:
     def read(self, recording: Recording) -> Reading:
         series, loads = self.series(recording)
         marks = np.zeros((len(series[0]), len(series)), np.int8)
-        novel, medians = [], np.full(len(series), np.nan)
+        novel, unnamed, medians = [], [], np.full(len(series), np.nan)
         for w, (name, wheel) in enumerate(self._wheels.items()):
             track = track_subsystem(wheel, SubsystemData(name, series[w], None), causal=False)
             seconds = np.bincount(track.modes, minlength=len(track.names)) * self._period
@@ -89,14 +92,19 @@ class OnlineWheels:
                     novel.append(name)
                     rolled = own[here & np.isfinite(own)]
                     stalled = len(rolled) < here.sum() / 2
-                    marks[here, w] = _STALLED if stalled else _HIGH if rolled.mean() > 1 else _LOW
+                    kind = _STALLED if stalled else _HIGH if rolled.mean() > 1 else _LOW
+                    marks[here, w] = kind
+                    named = KINDS[kind] in (wheel.kind(each) for each in wheel.automaton.modes)
+                    clear = clear_rows(series[w].table[here], own[here], self._scales)
+                    if not named and (stalled or clear):
+                        unnamed.append(name)
                 else:
                     marks[here, w] = KINDS.index(wheel.kind(mode))
             whole = np.sort(own + loads[w, :, 1] - 1)[: np.isfinite(own).sum()]
             if len(whole) * self._period >= 2 * _LASTING:
                 medians[w] = whole[len(whole) // 2]
         marks = marks.repeat(self._stride, axis=0)[: len(recording.values)]
-        return Reading(marks, novel, medians, series)
+        return Reading(marks, novel, unnamed, medians, series)
 
     def learn(self, series: list[Series], wheels: list[str]) -> None:
         for name, block in zip(self._wheels, series, strict=True):

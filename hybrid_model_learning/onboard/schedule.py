@@ -9,7 +9,7 @@ from hybrid_model_learning.settings.nodes import LearnerSettings
 _FIRST_DRIVING = 6.0
 _GROWTH = 1.4  # of the driving, from one provisional model to the next
 _ONLINE_PERIOD = 60.0
-_PATIENCE = (3.0, 300.0)  # between fits for one wheel's unknown behaviour, at first and at most
+_PATIENCE = (3.0, 100.0)  # between fits for one wheel's unknown behaviour, at first and at most
 _CALM = 30.0  # without it, after which the patience starts again
 
 

@@ -48,6 +48,7 @@ def warm_learner() -> None:
     Recorder(subsystems_of(model), _PERIOD, 1.0).push(rows)
     bounds = np.array([0, len(rows.table)])
     recording = Recording(model.signals, rows.values, _PERIOD, rows.time, rows.arrived, bounds)
+    clear_rows(np.empty((0, 0)), np.empty(0, np.float32), np.empty(0))
     online = OnlineWheels(model, recording, 1.0)
     online.learn(online.read(recording).series, ["wheel"])
 
@@ -55,9 +56,9 @@ def warm_learner() -> None:
 def warm_worker() -> None:
     from hybrid_model_learning.onboard.fitting import Job, run_job
 
+    warm_learner()
     model = example_model()
     chunks = Recorder(subsystems_of(model), _PERIOD, 1.0).push(example_rows(model))
-    clear_rows(np.empty((0, 0)), np.empty(0, np.float32), np.empty(0))
     run_job(Job("start", subsystems_of(model), _PERIOD, chunks, [], None))
 
 

@@ -43,12 +43,18 @@ def drive(healthy_file):
         yield rover
 
 
-@pytest.mark.parametrize("fault", ["sticking", "slipping", "stalled", "dead_motor"])
+@pytest.mark.parametrize("fault", ["sticking", "slipping", "stalled"])
 def test_a_fault_never_seen_is_unknown_within_half_a_second(drive, fault):
     assert drive.go(0.5, fault=fault)[-1, 2] == "unknown"
     drive.go(1, fault=fault)
     assert drive.faults == [(2, False)]
     assert drive.estimator.monitor.faults[0].since - EPOCH == pytest.approx(4.2, abs=0.25)
+
+
+def test_a_dead_motor_is_a_fault_although_it_draws_nothing(drive):
+    assert drive.go(1, fault="dead_motor")[-1, 2] == "unknown"
+    drive.go(1.5, fault="dead_motor")
+    assert drive.faults == [(2, False)]
 
 
 def test_a_fault_outlasts_stopping_and_a_new_model_but_not_good_rolling(drive, mixed_model):

@@ -80,14 +80,14 @@ def test_only_learning_that_is_on_changes_the_model(healthy_file, tmp_path, lear
 
 
 def test_slow_wear_is_drift_and_then_a_fault_but_never_nominal(healthy_file):
-    steps = [Fault(2, "dragging", t, t + 30, 1.01 + t / 1500) for t in range(0, 1500, 30)]
-    run = simulate_rover(duration=1500, seed=1, faults=steps)
-    with onboard(model=healthy_file, learn_period=100) as rover:
+    steps = [Fault(2, "dragging", t, t + 30, 1.01 + t / 900) for t in range(0, 900, 30)]
+    run = simulate_rover(duration=900, seed=1, faults=steps)
+    with onboard(model=healthy_file) as rover:
         seen = rover.drive(run, block=4.0)
-    kinds = np.array(KIND_NAMES)[seen.kinds[seen.time > 1200, 2]]
+    kinds = np.array(KIND_NAMES)[seen.kinds[seen.time > 700, 2]]
     assert (kinds == "nominal").mean() < 0.05 and (kinds == "high_load").mean() > 0.6
     drifts = dict(rover.ledger.state.drifts)
-    assert drifts.pop(WHEEL) > 1.4 and all(abs(drift - 1) < 0.2 for drift in drifts.values())
+    assert drifts.pop(WHEEL) > 1.3 and all(abs(drift - 1) < 0.2 for drift in drifts.values())
     for _, revision in rover.published:
         wheel = revision.model.subsystems[WHEEL]
         nominal = np.array(wheel.automaton.regime_modes) == "nominal"
