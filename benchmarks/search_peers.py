@@ -5,6 +5,8 @@ python -m benchmarks.search_peers [hidden] [mocap] [pick] [--seed N]
 
 import argparse
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -26,6 +28,7 @@ _OUR_OPTIONS: dict[str, dict[str, Any]] = {
 }
 _TRAINING_SAMPLES, _LEAD_IN = 3200, 40  # pick-and-place: the first 8 s of 15
 _STEP = 0.005
+_MOST_STARTS = 12
 
 
 def hidden(seed: int) -> None:
@@ -96,7 +99,7 @@ def _predictions(whole: Case, seed: int) -> Iterator[tuple[str, list[tuple[Any, 
     yield "ours, no options", [_held_out(fit.model, other.series(fit.features))]
     for peer in _AUTOREGRESSIONS:
         runs: list[tuple[str, Result]] = []
-        for options in _grid(modes=(2, 4, 6), lags=(2, 4, 6), restarts=(4,)):
+        for options in _grid(modes=(4, 6), lags=(3, 6), restarts=(4,)):
             log = _cut(whole, _TRAINING_SAMPLES - options["lags"], None).logs()
             runs += _runs(peer, case, [options], held_out=log, seed=seed)
         yield peer, [(run.held_out_log_likelihood, run.held_out_prediction) for _, run in runs]
@@ -135,9 +138,24 @@ def _runs(
     for options in grid:
         words = ", ".join(f"{name} {value}" for name, value in options.items())
         try:
-            yield words, run_peer(peer, case.logs(), **options, **shared)
+            run = _slds if peer == "ssm.slds" else run_peer
+            yield words, run(peer, case.logs(), **options, **shared)
         except PeerError as error:
             row(peer, words, f"failed: {str(error).splitlines()[-1][:80]}")
+
+
+def _slds(peer: str, logs: Any, *, restarts: int, seed: int, **options: Any) -> Result:
+    """With more states than outputs, many starts crash at once. Those are not held against it."""
+    runs: list[Result] = []
+    for start in range(seed * _MOST_STARTS, (seed + 1) * _MOST_STARTS):
+        with suppress(PeerError):
+            runs.append(run_peer(peer, logs, restarts=1, seed=start, **options))
+        if len(runs) == restarts:
+            break
+    if not runs:
+        raise PeerError(f"all of {_MOST_STARTS} starts crashed")
+    best = max(runs, key=lambda run: run.log_likelihood or -np.inf)
+    return replace(best, seconds=sum(run.seconds for run in runs))
 
 
 def _best(

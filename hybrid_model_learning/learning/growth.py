@@ -125,9 +125,8 @@ class Growth:
     def _promising(self, refine: bool, forced: bool) -> list[int]:
         least = _LEAST_REFINEMENT * len(self.problem) / 2 if refine else np.inf
         ranked = sorted(self._splits.items(), key=lambda item: promise(item[1]), reverse=True)
-        return [k for k, split in ranked if forced or split.new_mode or split.gain > least][
-            :_TRIALS
-        ]
+        worthy = [k for k, split in ranked if forced or split.new_mode or split.gain > least]
+        return worthy[:_TRIALS]
 
     def _split(self, current: Regression, chosen: list[int], forced: bool) -> Regression | None:
         """Tries each chosen regime's split on all the samples, and takes the best if it gains."""

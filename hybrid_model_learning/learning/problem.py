@@ -39,7 +39,8 @@ class Problem:
         """At most `size` samples, as `spread_blocks` picks them."""
         if len(self) <= size:
             return self
-        kept = spread_blocks(len(self), size, surprise)
+        measured = self.series({name: Feature(name) for name in self.inputs}).measured
+        kept = spread_blocks(len(self), size, surprise, measured)
         fresh = np.isin(kept, self.bounds) | (np.diff(kept, prepend=-2) != 1)
         return replace(
             self,
@@ -56,18 +57,23 @@ class Problem:
         return replace(self, signals=self.signals | cleaned)
 
 
-def spread_blocks(count: int, size: int, surprise: Floats | None = None) -> Ints:
-    """Up to `size` of `count` samples: evenly spread blocks, and those with the most surprise."""
+def spread_blocks(
+    count: int, size: int, surprise: Floats | None = None, measured: Bools | None = None
+) -> Ints:
+    """Up to `size` samples: evenly spread blocks that hold data, and the most surprising ones."""
     if count <= size:
         return np.arange(count)
     length = size // _BLOCKS
     starts = np.arange(0, count, length)
-    worst = starts[:0]
+    useful, worst = np.arange(len(starts)), starts[:0]
+    if measured is not None:
+        useful = useful[np.logical_or.reduceat(measured, starts)]
     if surprise is not None:
         totals = np.add.reduceat(np.log1p(np.nan_to_num(surprise)), starts)
         worst = np.argsort(-totals, kind="stable")[: int(_SURPRISING_SHARE * _BLOCKS)]
-    others = np.delete(np.arange(len(starts)), worst)
-    even = others[np.linspace(0, len(others) - 1, _BLOCKS - len(worst)).round().astype(int)]
+    others = np.setdiff1d(useful, worst)
+    places = np.linspace(0, len(others) - 1, min(_BLOCKS - len(worst), len(others)))
+    even = others[places.round().astype(int)]
     kept = (starts[np.union1d(worst, even), None] + np.arange(length)).ravel()
     return kept[kept < count]
 

@@ -21,6 +21,7 @@ from hybrid_model_learning.model.series import Series
 MOST_STATES, MOST_OUTPUTS = 6, 6
 _ITERATIONS, _TOLERANCE = 100, 1e-4
 _MOST_TURNS, _TURN_ITERATIONS, _LEAST_REALIGNMENT = 6, 8, 0.005
+_DEAD_HEAT = 0.02  # nats a sample
 _CLEARLY_HEAVY_TAIL = 8.0
 
 
@@ -62,7 +63,12 @@ def state_starts(
 
 
 def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Fit:
+    """Starts that a few iterations cannot tell apart get one more turn each."""
     fits = [climber.fit(start, iterations, _TOLERANCE) for start in starts]
+    best = max(fit.log_likelihood for fit in fits)
+    fits = [fit for fit in fits if not fit.log_likelihood < best - _DEAD_HEAT]
+    if len(fits) > 1 and not climber.effort.spent():
+        fits = [_turn(fit, climber) for fit in fits]
     return max(fits, key=lambda fit: fit.log_likelihood)
 
 
@@ -90,12 +96,16 @@ def _climbed(fit: Fit, climber: Climber) -> Fit:
         if climber.effort.spent():
             return fit
         before = fit.log_likelihood
-        fit = climber.fit(realigned(fit, climber.e_step), _TURN_ITERATIONS, _TOLERANCE)
+        fit = _turn(fit, climber)
         if fit.trace[0] - before < _LEAST_REALIGNMENT:
             break
     if fit.stop_reason == "converged":
         return fit
     return climber.fit(fit.model, _ITERATIONS, _TOLERANCE)
+
+
+def _turn(fit: Fit, climber: Climber) -> Fit:
+    return climber.fit(realigned(fit, climber.e_step), _TURN_ITERATIONS, _TOLERANCE)
 
 
 def _lasting_labels(regimes: Ints, lasting: Bools) -> Ints:

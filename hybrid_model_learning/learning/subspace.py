@@ -83,7 +83,8 @@ class Subspace:
             self.steady_past & (self.labels == m) if m in self.variates else everywhere
             for m in range(self.regimes)
         ]
-        return [shared, self._arrays(self._aligned(n), rows)]
+        aligned = (self._aligned(n, robust=robust) for robust in (True, False))
+        return [shared, *(self._arrays(maps, rows) for maps in aligned)]
 
     def _variates(self, rows: Bools) -> Variates:
         past, future, width = self.past[rows], self.future[rows], self.width
@@ -99,10 +100,11 @@ class Subspace:
         from_future = np.vstack([beyond @ V.T, -driven])
         return Variates(len(past), np.minimum(correlations, 1 - 1e-9), from_past, from_future)
 
-    def _aligned(self, n: int) -> list[Floats]:
+    def _aligned(self, n: int, *, robust: bool) -> list[Floats]:
         """Each regime's map from the past to a state, in the most used regime's basis.
 
         At a switch, the old regime's past and the new regime's future describe the same state.
+        The `robust` fit is the better under light noise, and the plain one under heavy noise.
         """
         main, *waiting = sorted(self.variates, key=lambda m: -self.variates[m].samples)
         changes: dict[int, Floats] = {main: np.eye(n + 1, n)}
@@ -126,11 +128,16 @@ class Subspace:
                 found.append(np.hstack([after(m, entering), before(other, entering) @ change]))
             return np.vstack(found)
 
-        for m in waiting * min(len(waiting), 2):  # The second time, against all the others.
+        # In a second round, each is aligned against all the others.
+        for m in waiting * min(len(waiting), 1 + robust):
             # Where switches are too few, the same past should give about the same state.
             same = np.hstack([before(m, anywhere), before(main, anywhere)[:, :n]])
-            timings = np.array([pairs(m, early) for early in _TIMINGS])
-            changes[m] = _best_change(timings, _FALLBACK_WEIGHT * same)
+            if robust:
+                timings = np.array([pairs(m, early) for early in _TIMINGS])
+                changes[m] = _robust_change(timings, _FALLBACK_WEIGHT * same)
+            else:
+                both = np.vstack([pairs(m, 0), _FALLBACK_WEIGHT * same])
+                changes[m] = _procrustes(both[:, :-n], both[:, -n:])
         maps = {m: self.variates[m].from_past[:, :n] @ change[:n] for m, change in changes.items()}
         for m, change in changes.items():
             maps[m][-1] += change[n]
@@ -187,7 +194,7 @@ def _whitener(spread: Floats) -> Floats:
     return vectors / np.sqrt(np.maximum(values, 0) + _RIDGE)
 
 
-def _best_change(timings: Floats, fallback: Floats) -> Floats:
+def _robust_change(timings: Floats, fallback: Floats) -> Floats:
     """A regression often sees a switch late. So each switch's timing is weighed by its fit.
 
     No climb can turn a basis into its mirror image, so both are tried.
@@ -210,13 +217,14 @@ def _best_change(timings: Floats, fallback: Floats) -> Floats:
     return max(reweighted(1.0), reweighted(-1.0), key=lambda found: found[0])[1]
 
 
-def _procrustes(own: Floats, common: Floats, handedness: float) -> Floats:
+def _procrustes(own: Floats, common: Floats, handedness: float | None = None) -> Floats:
     """The affine map from one noisy view of a state to another. Least squares would shrink it."""
     ones = own[:, -1:]
     centres = _regress(ones, own[:, :-1]), _regress(ones, common)
     a, b = own[:, :-1] - ones @ centres[0], common - ones @ centres[1]
     white_a, white_b = _whitener(a.T @ a), _whitener(b.T @ b)
     U, _, V = np.linalg.svd(white_a.T @ a.T @ b @ white_b)
-    U[:, -1] *= handedness * np.linalg.slogdet(white_a @ U @ V @ white_b.T)[0]
+    if handedness:
+        U[:, -1] *= handedness * np.linalg.slogdet(white_a @ U @ V @ white_b.T)[0]
     turn = white_a @ U @ V @ np.linalg.inv(white_b)
     return np.vstack([turn, centres[1] - centres[0] @ turn])

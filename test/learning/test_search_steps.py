@@ -44,7 +44,7 @@ def test_subspace_fits_count_the_states_and_aligning_them_helps(hidden):
     assert subspace.states() == 4
     truth, shared, aligned = (
         filter_modes(model, data).log_likelihood / len(data)
-        for model in (system, *(automaton(**arrays) for arrays in subspace.starts(4)))
+        for model in (system, *(automaton(**arrays) for arrays in subspace.starts(4)[:2]))
     )
     assert shared < truth - 1 < truth - 0.3 < aligned
 

@@ -161,6 +161,13 @@ def test_a_rare_mode_in_a_long_log_is_found():
     assert (found.modes != rare).sum() < 5
 
 
+def test_a_long_log_that_is_mostly_unmeasured(wheel):
+    padding = (101_000, 195_000)
+    padded = {k: np.pad(v, padding, constant_values=np.nan) for k, v in wheel.signals.items()}
+    fit = learn_system(padded, np.array([0, 300_000]), wheel.outputs, wheel.inputs)
+    assert (len(fit.model.modes), len(fit.model.guards)) == (2, 1)
+
+
 def test_the_same_result_on_any_number_of_cores(monkeypatch):
     log, results = Log(hidden_system(2, modes=2), 6000, deviation=1.0), []
     for threads in ("1", "3"):
