@@ -243,6 +243,7 @@ def merged_backward(
                 g, H, for_offset, for_C, for_noise = _unupdate(pair, C, weight, gamma, g, H)
                 AH = A.T @ H
                 earlier_g, earlier_H = A.T @ g, AH @ A
+                earlier_H = 0.5 * (earlier_H + earlier_H.T)  # An unstable A would grow any skew.
                 accumulate(adjoints, (1 - side, source, 1), earlier_g)
                 accumulate(adjoints, (1 - side, source, 1 + len(n)), earlier_H)
                 if not len(sums):

@@ -11,8 +11,7 @@ from scipy.optimize import Bounds
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
-from hybrid_model_learning.inference.layout import STATES, moments_of, parameters_of
-from hybrid_model_learning.inference.passes import Labels, expected_moments, labels_for
+from hybrid_model_learning.inference.passes import expected_moments, labels_for
 from hybrid_model_learning.learning.em import Fit, climb, noise_floors
 from hybrid_model_learning.learning.kmeans_clusters import (
     Gaussians,
@@ -23,7 +22,6 @@ from hybrid_model_learning.learning.kmeans_clusters import (
 )
 from hybrid_model_learning.learning.kmeans_objectives import MAXIMISERS, Maximiser
 from hybrid_model_learning.learning.kmeans_space import ModelSpace
-from hybrid_model_learning.learning.stability import is_stable
 from hybrid_model_learning.model.automaton import Automaton, automaton, check_sizes
 from hybrid_model_learning.model.guards import Guard
 from hybrid_model_learning.model.series import Series
@@ -91,7 +89,7 @@ def kmeans_em(
         if guard.signal in like.states:
             raise InputError(f"guard '{guard}' reads a state, whose meaning a restart changes")
     space, floors = ModelSpace(like, data), noise_floors(data)
-    e_step = partial(_checked_moments, data, labels_for(like, data))
+    e_step = partial(expected_moments, data=data, labels=labels_for(like, data))
     if runs > at_random and len(space.low) > MOST_PARAMETERS:
         raise InputError(f"kMeans-EM takes {MOST_PARAMETERS} parameters, not {len(space.low)}")
 
@@ -127,22 +125,6 @@ def random_restarts(
     return kmeans_em(
         like, data, runs=runs, first=runs, iterations=iterations, seed=seed, progress=progress
     )
-
-
-def _checked_moments(data: Series, labels: Labels, flat: Floats) -> tuple[float, Floats]:
-    """Wild starts pass through unstable models, where rounding can swamp the backward pass.
-
-    Such a model gets no likelihood, so that EM takes a shorter step.
-    """
-    log_likelihood, sums = expected_moments(flat, data, labels)
-    gram = moments_of(sums, flat).observation.sum(axis=0)
-    try:
-        np.linalg.cholesky(gram + np.diag(0.01 * np.abs(gram.diagonal()) + 1e-100))
-    except np.linalg.LinAlgError:
-        n = int(flat[STATES])
-        if n and not is_stable(parameters_of(flat).dynamics[:, :n], 1.001):
-            return -math.inf, sums
-    return log_likelihood, sums
 
 
 def _next_start(

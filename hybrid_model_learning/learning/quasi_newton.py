@@ -37,12 +37,12 @@ class QuasiNewton:
         if not self._changes:
             return
         leap = self._direction(*now[1:]) - now[2]
-        for length in _LENGTHS:
+        for length in _LENGTHS if np.isfinite(leap).all() else ():
             candidate = target + length * leap
             model = parameters_of(candidate)
             if (model.transitions < _LEAST_SHARE * plain.transitions).any():
                 model.transitions[:] = plain.transitions
-            if np.isfinite(candidate).all() and self._has_valid_noise(model, plain):
+            if self._has_valid_noise(model, plain):
                 yield candidate
 
     def _direction(self, gradient: Floats, step: Floats) -> Floats:
