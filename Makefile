@@ -1,7 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-library test-nodes ros-build lint browser
+.PHONY: demo test test-library test-nodes ros-build lint browser reference
 
 demo: $(VENV)/runtime
 	$(BIN)/hml demo --out out/demo
@@ -31,6 +31,9 @@ lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: $(VENV)/runtime
+	$(BIN)/python scripts/write_reference.py > docs/reference.md
 
 $(VENV)/runtime: setup.py
 	python3 -m venv $(VENV)

@@ -10,6 +10,8 @@ from hybrid_model_learning.cli.terminal import tell
 from hybrid_model_learning.errors import InputError
 
 if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
     from hybrid_model_learning.settings.base import Settings
 
 # Command `name` is `run(settings)` in `cli/name.py`, with `NameSettings` from the module given here.
@@ -38,6 +40,10 @@ def settings_of(command: str) -> "type[Settings]":
     return schema
 
 
+def flag_of(name: str, field: "FieldInfo") -> str:
+    return "--" + (field.alias or name).replace("_", "-")
+
+
 def add_options(parser: argparse.ArgumentParser, schema: "type[Settings]") -> None:
     for name, field in schema.model_fields.items():
         repeats = get_origin(field.annotation) in (list, tuple)
@@ -47,7 +53,7 @@ def add_options(parser: argparse.ArgumentParser, schema: "type[Settings]") -> No
             "help": f"{field.description}{shown}".replace("%", "%%"),
             "default": argparse.SUPPRESS,
         }
-        flag = "--" + (field.alias or name).replace("_", "-")
+        flag = flag_of(name, field)
         if field.json_schema_extra:
             count = "+" if repeats else None if field.is_required() else "?"
             parser.add_argument(name, nargs=count, metavar=name.upper(), **option)
