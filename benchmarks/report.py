@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import CDPSession, sync_playwright
 
 import hybrid_model_learning as hml
 from hybrid_model_learning.pipeline.digests import digests_of
@@ -31,11 +31,16 @@ def analysed(rate: float, minutes: int, logs: int) -> "hml.Result":
     return hml.estimate(model, current=current, velocity=velocity)
 
 
+def cpu_seconds(tools: CDPSession) -> float:
+    """Of all the browser's processes. Unlike the clock, it holds on a busy machine."""
+    return sum(each["cpuTime"] for each in tools.send("SystemInfo.getProcessInfo")["processInfo"])
+
+
 def main() -> None:
-    print("six wheels                     events  made (CPU)     size   opened  main thread (CPU)")
+    print("six wheels                     events  made (CPU)     size   opened  its CPU")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        browser.new_page().set_content("<p>The browser is running already.")
+        page, tools = browser.new_page(), browser.new_browser_cdp_session()
         for rate, minutes, logs in CASES:
             result, path = analysed(rate, minutes, logs), Path(folder) / f"{minutes}.html"
             start = time.process_time()
@@ -43,18 +48,18 @@ def main() -> None:
             size = path.write_bytes(report_of(result.model, summarise(result, digests), digests))
             made = time.process_time() - start
 
-            page = browser.new_page()
-            tools = page.context.new_cdp_session(page)
-            tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+            page.goto("about:blank")
+            page.wait_for_timeout(3000)  # The browser is still busy with its own start.
+            before = cpu_seconds(tools)
             start = time.perf_counter()
             page.goto(path.as_uri())
             page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
             opened = time.perf_counter() - start
-            used = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+            used = cpu_seconds(tools) - before
             events = page.evaluate("allEvents.length")
             print(
                 f"{minutes:>3} min at {rate:3.0f} Hz, {logs:>3} logs {events:>9}"
-                f" {made:9.2f} s {size / 1e6:5.1f} MB {opened:6.2f} s {used['TaskDuration']:6.2f} s"
+                f" {made:9.2f} s {size / 1e6:5.1f} MB {opened:6.2f} s {used:6.2f} s"
             )
 
 

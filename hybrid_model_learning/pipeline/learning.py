@@ -10,7 +10,6 @@ from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.inference.passes import filter_modes
 from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.learning.labelled import fit_answered
-from hybrid_model_learning.learning.predictors import learn_predictors
 from hybrid_model_learning.model.features import feature_series
 from hybrid_model_learning.model.guards import Guard
 from hybrid_model_learning.pipeline.models import (
@@ -171,6 +170,8 @@ def _learn_system(
     # Whoever asks for one linear mode, or for constraints, wants the free run of just that.
     if plan.modes == 1 or constraints or record.stop_reason == "time_budget":
         return learned
+    from hybrid_model_learning.learning.predictors import learn_predictors
+
     predictors = learn_predictors(automaton, features, signals, recording.bounds)
     return replace(learned, predictors=predictors)
 

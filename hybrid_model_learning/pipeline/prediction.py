@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from hybrid_model_learning.files import staged
 from hybrid_model_learning.inference.free_run import BAND, RUNAWAY, free_run, held_values
 from hybrid_model_learning.model.predictor import Predictor
 from hybrid_model_learning.pipeline.array_logs import Signals, array_sources
-from hybrid_model_learning.pipeline.array_logs import _logs as channels_by_log
+from hybrid_model_learning.pipeline.input_logs import read_inputs
 from hybrid_model_learning.pipeline.learning import join_recordings
 from hybrid_model_learning.pipeline.model_file import load_model
 from hybrid_model_learning.pipeline.models import Model, Subsystem, scaled_signals
@@ -111,7 +111,10 @@ class Prediction:
 def run_predict(settings: PredictSettings) -> Prediction:
     model = load_model(settings.model)
     prediction = predict_recording(
-        model, _read(settings, model), settings.seed, automaton=settings.automaton
+        model,
+        read_inputs(settings, model, _outputs(model)),
+        settings.seed,
+        automaton=settings.automaton,
     )
     prediction.save(settings.out)
     return prediction
@@ -121,9 +124,8 @@ def predict_arrays(model: Model, given: dict[str, Signals], period: float, seed:
     """`given` maps each role to its arrays, as for `array_sources`, but may lack the outputs."""
     effect, cause = ("current", "velocity") if model.wheels else ("outputs", "inputs")
     if given[effect] is None and given[cause] is not None:
-        lengths = [
-            len(next(iter(log.values()), ())) for log in channels_by_log(cause, given[cause])
-        ]
+        causes = array_sources({"outputs": given[cause]}, period, None).logs
+        lengths = [len(log.recording.time) for log in causes]
         given = given | {effect: [np.full((n, len(_outputs(model))), np.nan) for n in lengths]}
     logs = array_sources(given, period, model).logs
     return predict_recording(model, join_recordings([log.recording for log in logs]), seed)
@@ -132,32 +134,6 @@ def predict_arrays(model: Model, given: dict[str, Signals], period: float, seed:
 def _outputs(model: Model) -> list[str]:
     each = [subsystem.signals for subsystem in model.subsystems.values()]
     return [signal for one in each for signal in (one.current, *one.outputs) if signal]
-
-
-def _read(settings: PredictSettings, model: Model) -> Recording:
-    """A log need not hold the outputs."""
-    from hybrid_model_learning.telemetry.logs import open_log
-
-    outputs, absent = _outputs(model), []
-    with open_log(settings.log, settings.msg_path) as log:
-
-        def read(signals: list[str]) -> Recording:
-            held = model.held if len(signals) == len(model.signals) else ()
-            return log.read(signals, held, model.period, settings.start, settings.end)
-
-        try:
-            return read(list(model.signals))
-        except InputError:
-            for signal in outputs:
-                try:
-                    log.samples([signal])
-                except InputError:
-                    absent.append(signal)
-            if len(absent) in (0, len(model.signals)):
-                raise
-        recording = read([signal for signal in model.signals if signal not in absent])
-    values = np.pad(recording.values, ((0, 0), (0, len(absent))), constant_values=np.nan)
-    return replace(recording, signals=(*recording.signals, *absent), values=values)
 
 
 def predict_recording(

@@ -7,7 +7,7 @@ const view = { log: null, from: 0, to: 1, width: 1, chosen: null, drag: null };
 
 const xOf = (row) => GUTTER + ((row - view.from) / (view.to - view.from)) * view.width;
 const rowAt = (x) => view.from + ((x - GUTTER) / view.width) * (view.to - view.from);
-const stripHeight = () => Math.min(Math.max(440 / view.log.lanes.flatMap((lane) => lane.signals).length, 30), 130) | 0;
+const stripHeight = () => Math.min(Math.max(470 / view.log.lanes.flatMap((lane) => lane.signals).length, 30), 130) | 0;
 const laneHeight = (lane) => TITLE + RIBBON + lane.signals.length * stripHeight();
 
 function timeAt(row) {
@@ -41,6 +41,7 @@ function draw() {
   Object.assign(canvas, { width: width * ratio, height: height * ratio }).style.height = `${height}px`;
   view.width = Math.max(width - GUTTER - 1, 1);
   pen.scale(ratio, ratio);
+  scaleSignals(view.log.lanes);
   let top = 0;
   for (const lane of view.log.lanes) {
     lane.top = top;
@@ -98,9 +99,9 @@ function drawLane(lane, top, height) {
 
 const valueOf = (signal, level) => signal.low + (level / (MISSING - 1)) * (signal.high - signal.low);
 
-// The least and greatest level under each pixel, as [x, least, greatest].
-function columnsOf({ levels, stride }) {
-  const lows = levels[0], highs = levels.at(-1), columns = [];
+// The least and greatest value under each pixel, as [x, least, greatest].
+function columnsOf(signal) {
+  const { levels, stride } = signal, lows = levels[0], highs = levels.at(-1), columns = [];
   const stop = Math.min(Math.ceil(view.to / stride) + 1, lows.length);
   for (let bin = Math.max(Math.floor(view.from / stride) - 1, 0), column; bin < stop; bin++) {
     if (lows[bin] === MISSING) continue;
@@ -109,17 +110,36 @@ function columnsOf({ levels, stride }) {
     if (lows[bin] < column[1]) column[1] = lows[bin];
     if (highs[bin] > column[2]) column[2] = highs[bin];
   }
-  return columns;
+  return columns.map(([x, low, high]) => [x, valueOf(signal, low), valueOf(signal, high)]);
+}
+
+// Wheels share their scales, so that they can be compared. A lone spike may run off the edge.
+function scaleSignals(lanes) {
+  const groups = new Map();
+  for (const { subsystem, signals } of lanes) {
+    const isWheel = subsystem !== ground && subsystem.modes[0].kind;
+    for (const signal of signals) {
+      const key = isWheel ? signal.name : signal;
+      signal.columns = columnsOf(signal);
+      if (signal.columns.length) groups.set(key, [...(groups.get(key) ?? []), signal]);
+    }
+  }
+  for (const signals of groups.values()) {
+    const extreme = (side, way, share) => way * Math.min(...signals.map(({ columns }) =>
+      Float64Array.from(columns, (column) => way * column[side]).sort()[Math.floor(share * columns.length)]));
+    const [least, most, low, high] = [0, 0.01].flatMap((share) => [extreme(1, 1, share), extreme(2, -1, share)]);
+    const room = signals.length > 1 ? Math.max((high - low) / 5, (most - least) / 10) : Infinity;
+    for (const signal of signals) signal.range = [Math.max(least, low - room), Math.min(most, high + room)];
+  }
 }
 
 function drawSignal(signal, top, height, ink) {
   const name = signal.name.length > 16 ? `…${signal.name.slice(-15)}` : signal.name;
   write(name, 0, top + height / 2 + 4, { colour: ink, most: height > 50 ? GUTTER - 6 : 58 });
-  const columns = columnsOf(signal);
-  if (!columns.length) return;
-  const least = Math.min(...columns.map((each) => each[1])), most = Math.max(...columns.map((each) => each[2]));
-  const yOf = (level) => top + 3 + (height - 6) * (most > least ? (most - level) / (most - least) : 0.5);
-  const label = (level) => brief(Math.abs(valueOf(signal, level)) < (signal.high - signal.low) / MISSING ? 0 : valueOf(signal, level));
+  if (!signal.columns.length) return;
+  const { columns, range: [least, most] } = signal;
+  const yOf = (value) => top + 3 + (height - 6) * (most > least ? (most - value) / (most - least) : 0.5);
+  const label = (value) => brief(Math.abs(value) < (signal.high - signal.low) / MISSING ? 0 : value);
   write(label(most), GUTTER - 3, top + 10, { align: "right", font: "9px" });
   write(label(least), GUTTER - 3, top + height - 3, { align: "right", font: "9px" });
   // A slow signal's samples are joined, but not across a stretch with none.
@@ -132,7 +152,7 @@ function drawSignal(signal, top, height, ink) {
   columns.forEach(([x, low, high], i) => {
     if (!i || x - columns[i - 1][0] > gap) pen.moveTo(x, yOf(low));
     const falling = i && columns[i - 1][1] + columns[i - 1][2] > low + high;
-    for (const level of falling ? [high, low] : [low, high]) pen.lineTo(x + 0.5, yOf(level));
+    for (const value of falling ? [high, low] : [low, high]) pen.lineTo(x + 0.5, yOf(value));
   });
   Object.assign(pen, { strokeStyle: ink, lineJoin: "bevel" }).stroke();
   pen.restore();

@@ -142,6 +142,17 @@ def test_the_command_never_reads_the_measurement(motor, hml, tmp_path, how):
     assert code == 2 and "voltage" in error
 
 
+def test_commands_that_are_logged_on_change_keep_their_value(motor, hml, tmp_path):
+    held = {"system": replace(motor.subsystems["system"], held=("voltage",))}
+    library.save_model(replace(motor, subsystems=held), tmp_path / "model.yaml")
+    voltage = MOTOR.held_out["voltage"]
+    changes = np.where(np.diff(voltage, prepend=np.inf), voltage, np.nan)
+    write_table(tmp_path / "log.csv", {"time": np.arange(len(voltage)), "voltage": changes})
+    assert hml("predict", tmp_path, tmp_path / "log.csv", "--out", tmp_path)[::2] == (0, "")
+    found = read_table(tmp_path / "prediction.csv").numbers("velocity")
+    assert found == pytest.approx(library.predict(motor, voltage).mean)
+
+
 def test_a_damaged_predictor_is_refused(motor, tmp_path):
     library.save_model(motor, path := tmp_path / "model.yaml")
     text = path.read_text()
