@@ -4,11 +4,13 @@ from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.passes import smooth_modes
 from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.learning.em import Fit, fit_em, noise_floors
-from hybrid_model_learning.learning.labelled_regimes import fit_with_prior, imagined_samples
+from hybrid_model_learning.learning.labelled_regimes import fit_with_prior, obedient_samples
 from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.queries.answers import Answered, meanings
-from hybrid_model_learning.queries.claims import claim_modes
+from hybrid_model_learning.queries.claims import claim_modes, is_unnamed
+
+_MANY_REGIMES = 1.5  # a mode, on average
 
 
 def fit_answered(
@@ -34,9 +36,11 @@ def fit_answered(
 
 def _refit(model: Automaton, data: Series, settled: bool, constraints: Constraints | None) -> Fit:
     """Plain EM would undo what keeps classes of many regimes general, and apart."""
-    if settled and not constraints and not model.states and model.regimes >= 2 * len(model.modes):
-        prior, floors = imagined_samples(data), noise_floors(data)
-        return fit_with_prior(model, data, prior, floors, switching=False)
+    named = settled and not any(is_unnamed(mode, {}) for mode in model.modes)
+    many = model.regimes >= _MANY_REGIMES * len(model.modes)
+    if named and many and not (constraints or model.states):
+        prior, floors = obedient_samples(model, data), noise_floors(data)
+        return fit_with_prior(model, data, prior, floors, switching=bool(model.guards))
     return fit_em(model, data, constraints=constraints)
 
 

@@ -30,6 +30,16 @@ def imagined_samples(data: Series) -> Floats:
     return _PRIOR_SAMPLES * (rows.T @ rows / len(rows) + ridge)
 
 
+def obedient_samples(model: Automaton, data: Series) -> Floats:
+    """As `imagined_samples`, with each regime's own outputs, so an unseen one stays as it is."""
+    z = data.input_count + 1
+    W = parameters_of(pack(model)).observation
+    lift = np.concatenate([np.broadcast_to(np.eye(z), (model.regimes, z, z)), W], axis=2)
+    moments = lift.transpose(0, 2, 1) @ imagined_samples(data)[:z, :z] @ lift
+    moments[:, z:, z:] += _PRIOR_SAMPLES * model.R
+    return moments
+
+
 def grown_regimes(data: Series, prior: Floats, floors: Floats) -> Iterator[Automaton]:
     """Fits of about 1, 2, 4, ... regimes to standardised signals, without end."""
     parts = np.zeros(len(data), int)
@@ -75,18 +85,18 @@ def _start(data: Series, parts: Ints, prior: Floats) -> Automaton:
 def fit_with_prior(
     model: Automaton, data: Series, prior: Floats, floors: Floats, *, switching: bool = True
 ) -> Fit:
-    """EM on the data and the `imagined_samples`. It learns transitions only with `switching`."""
-    flat, z, labels = pack(model), data.input_count + 1, labels_for(model, data)
+    """EM on the data and on imagined samples. It learns transitions only with `switching`."""
+    flat, labels = pack(model), labels_for(model, data)
     imagined = no_moments(flat)
     moments_of(imagined, flat).observation[:] = prior
-    identity = np.broadcast_to(np.eye(len(prior) - z), model.R.shape)
+    identity = np.broadcast_to(np.eye(len(model.outputs)), model.R.shape)
 
     def e_step(flat: Floats) -> tuple[float, Floats]:
         log_likelihood, sums = expected_moments(flat, data, labels)
         now = parameters_of(flat)
         residual = np.concatenate([-now.observation, identity], axis=1)
         squares = np.linalg.solve(now.R, residual.transpose(0, 2, 1) @ prior @ residual)
-        spread = prior[z - 1, z - 1] * np.linalg.slogdet(now.R)[1].sum()
+        spread = _PRIOR_SAMPLES * np.linalg.slogdet(now.R)[1].sum()
         penalty = model.sample_weight * (spread + np.einsum("mii->", squares)) / 2
         return log_likelihood - penalty, sums + imagined
 

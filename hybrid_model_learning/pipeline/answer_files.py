@@ -26,12 +26,12 @@ def saved_answers(folder: Path) -> list[Label]:
 def save_answers(folder: Path, labels: Sequence[Label]) -> None:
     if labels or (folder / ANSWERS).exists():
         with staged(folder) as scratch:
-            write_labels(scratch / ANSWERS, labels, file=[label.file for label in labels])
+            write_labels(scratch / ANSWERS, labels, origin=[label.origin for label in labels])
 
 
 def latest(labels: Iterable[Label]) -> list[Label]:
     """A second answer to a question replaces the first."""
-    return list({(*label[:4], label.file): label for label in labels}.values())
+    return list({(*label[:4], label.origin): label for label in labels}.values())
 
 
 def gather_labels(files: Sequence[Path], folder: Path, clocks: LogClocks) -> Gathered:
@@ -41,23 +41,23 @@ def gather_labels(files: Sequence[Path], folder: Path, clocks: LogClocks) -> Gat
     """
     own = {(folder / name).resolve(): name for name in (ANSWERS, QUERIES, _EVENTS)}
     given: list[Label] = []
+    warnings: list[str] = []
     for path in files:
         name, labels = own.get(path.resolve()), read_labels(path)
-        if not labels:
-            raise InputError(f"{path}: no row has a mode")
+        warnings += [] if labels else [f"{path}: no row has a mode"]
         origin = {QUERIES: "", _EVENTS: _EVENTS}.get(name or "", str(path.absolute()))
-        given += labels if name == ANSWERS else [each._replace(file=origin) for each in labels]
+        given += labels if name == ANSWERS else [each._replace(origin=origin) for each in labels]
     answers = clocks.answers(given)
-    replaced = {label.file for label in given} - {""}
-    again = {label[:4] for label in given if not label.file}
+    replaced = {label.origin for label in given} - {""}
+    again = {label[:4] for label in given if not label.origin}
     kept = [
         label
         for label in saved_answers(folder)
-        if label.file in {"", _EVENTS} - replaced and (label.file or label[:4] not in again)
+        if label.origin in {"", _EVENTS} - replaced and (label.origin or label[:4] not in again)
     ]
     earlier = usable(kept, clocks)
     note = [f"also using {len(earlier.answers)} earlier answers in {folder / ANSWERS}"]
-    warnings = earlier.warnings + note * bool(earlier.answers)
+    warnings += earlier.warnings + note * bool(earlier.answers)
     return Gathered(kept + given, (*earlier.answers, *answers), warnings)
 
 

@@ -51,7 +51,7 @@ class Interview:
         # A filled-in queries.csv is taken in now, since the next list will replace it.
         filled = read_labels(folder / QUERIES) if (folder / QUERIES).exists() else []
         known = {label[:4] for label in self._said.labels}
-        filled = [label._replace(file="") for label in filled if label[:4] not in known]
+        filled = [label._replace(origin="") for label in filled if label[:4] not in known]
         self._clocks.answers(filled)
         if filled or self._lacks_a_name():
             self._take(filled)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.telemetry.names import folded
 
 
 class Label(NamedTuple):
@@ -17,7 +18,7 @@ class Label(NamedTuple):
     end: float | None
     mode: str
     place: str = "a label"  # names the label in an error
-    file: str = ""  # where a saved label came from; empty for the answer to a question
+    origin: str = ""  # the file that a saved label came from; empty for the answer to a question
 
 
 def read_labels(path: Path | str) -> list[Label]:
@@ -26,6 +27,7 @@ def read_labels(path: Path | str) -> list[Label]:
 
     table = read_table(path)
     modes = table.texts("mode")
+    by_sample = "time" in table and "start" not in table and "end" not in table  # as modes.csv
     logs, subsystems = (
         [text or None for text in table.texts(name)] if name in table else [None] * len(table)
         for name in ("log", "subsystem")
@@ -34,12 +36,21 @@ def read_labels(path: Path | str) -> list[Label]:
         [None if math.isnan(time) else time for time in table.seconds(name).tolist()]
         if name in table
         else [None] * len(table)
-        for name in ("start", "end")
+        for name in (("time", "time") if by_sample else ("start", "end"))
     )
-    files = table.texts("file") if "file" in table else [""] * len(table)
+    origins = table.texts("origin") if "origin" in table else [""] * len(table)
     rows = zip(logs, subsystems, starts, ends, modes, strict=True)
-    labels = [Label(*row, table.place(i), files[i]) for i, row in enumerate(rows) if row[-1]]
+    labels = [Label(*row, table.place(i), origins[i]) for i, row in enumerate(rows) if row[-1]]
+    whole: dict[tuple[str | None, ...], Label] = {}
     for label in labels:
+        if label.start is None and label.end is None:
+            # The usual cause is a column under another name, which would else pass unnoticed.
+            other = whole.setdefault((*label[:2], label.origin), label)
+            if folded(other.mode) != folded(label.mode):
+                raise InputError(
+                    f"{label.place}: {label.mode} and {other.mode} both cover the whole of"
+                    f" {label.log or 'every log'}; set them apart with log, start and end columns"
+                )
         if label.start is not None and label.end is not None and label.end < label.start:
             raise InputError(f"{label.place}: end {label.end} is before start {label.start}")
     return labels

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from hybrid_model_learning.cli.main import main
+from hybrid_model_learning.results.labels import read_labels
 from hybrid_model_learning.simulation.scenarios import simulate_rover
 from hybrid_model_learning.telemetry.tables import write_table
 
@@ -135,6 +136,20 @@ def test_a_label_that_fits_nothing_names_its_row(hml, log, tmp_path, row, cause)
     assert code == 2
     assert f"row 2: {cause}" in told
     assert not (tmp_path / "o").exists()
+
+
+def test_a_misnamed_column_does_not_label_the_whole_log(hml, log, tmp_path):
+    (tmp_path / "labels.csv").write_text("from,to,mode\n1,5,sand\n10,20,rock\n")
+    code, _, told = hml("learn", log, "--labels", tmp_path / "labels.csv", "--out", tmp_path / "o")
+    assert code == 2
+    assert "row 2: rock and sand both cover the whole of every log" in told
+
+
+def test_a_row_for_each_sample_is_a_label_too(tmp_path):
+    (tmp_path / "labels.csv").write_text("Time;Mode\n1,5;sand\n2;\n")
+    assert [label[:5] for label in read_labels(tmp_path / "labels.csv")] == [
+        (None, None, 1.5, 1.5, "sand")
+    ]
 
 
 def test_labels_may_lie_in_what_is_left_out(hml, log, tmp_path):

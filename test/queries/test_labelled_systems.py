@@ -95,6 +95,8 @@ def test_a_class_gets_several_regimes_in_any_units(terrains, scale):
     assert model.subsystems["system"].automaton.regimes > 2
     recognises_new_runs(model, scale)
     recognises_new_runs(hml.learn(outputs, inputs, labels=names, start=model).model, scale)
+    # A refit on ice alone does not forget mud.
+    recognises_new_runs(hml.learn(outputs[0], inputs[0], start=model).model, scale)
 
 
 def test_unlabelled_logs_take_the_names_of_the_labelled(terrains):
