@@ -112,7 +112,7 @@ def best_start(job: Job, fit: Callable[[int], tuple[float, Any]]) -> tuple[float
     for seed in range(job.seed * job.restarts, (job.seed + 1) * job.restarts):
         try:
             fits.append(fit(seed))
-        except (AssertionError, ValueError, ArithmeticError, RuntimeError) as error:
+        except (AssertionError, ValueError, ArithmeticError, np.linalg.LinAlgError) as error:
             failure = error
     fits = [each for each in fits if np.isfinite(each[0])]
     if not fits:
