@@ -30,7 +30,7 @@ from hybrid_model_learning.onboard.loader import ModelLoader
 from hybrid_model_learning.onboard.revisions import Revision
 from hybrid_model_learning.onboard.sources import Source
 from hybrid_model_learning.onboard.store import read_state, state_folder
-from hybrid_model_learning.onboard.warm_up import warm_estimator, warm_model
+from hybrid_model_learning.onboard.warm_up import warm_estimator, warm_lightly, warm_model
 from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.srv import AcknowledgeFault, GetMode
 from hybrid_model_learning.telemetry.alignment import Rows
@@ -50,7 +50,7 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
             with suppress(InputError, OSError):  # The learner reports that, and sets it aside.
                 state = read_state(folder, self._source)
         self._revision = starting_model(self._source, state, self.settings.learning)
-        warm_estimator()
+        warm_lightly(warm_estimator)
         if self._revision:
             warm_model(self._revision.model)
 
@@ -69,6 +69,7 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
         self._estimator: Estimator | None = None
         self._epoch = self._newest = self._dropped_models = self._quiet_ticks = 0
         self._heard_at, self._greeted = time.monotonic(), False
+        self._onsets: dict[float, tuple[int, int]] = {}  # which outlast the intake's stamps
         self._stale = b""  # the message that says so
         self._use(self._revision)
         self._listener = Listener(self, self._intake, self._on_rows)
@@ -156,9 +157,10 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
     def _publish_faults(self) -> None:
         estimator = self._estimator
         monitor = estimator.monitor if estimator else None
-        faults = []
+        faults, onsets, self._onsets = [], self._onsets, {}
         for fault in monitor.faults if monitor else ():
-            seconds, rest = self._intake.stamp(fault.since)
+            stamp = onsets.get(fault.since) or self._intake.stamp(fault.since)
+            seconds, rest = self._onsets[fault.since] = stamp
             exact = {"kind": KIND_NAMES.index(fault.kind), "since": seconds * 10**9 + rest}
             faults.append(make(WheelFault, **(fault._asdict() | exact)))
         message = make(WheelFaults, header=self._newest, faults=faults)
@@ -183,20 +185,15 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
         about = {"id": revision.id if revision else "", "dropped": self._dropped_models}
         findings = [data, Finding("model", OK if settled else WARN, words, about)]
         complaints = estimator.channels.complaints() if estimator else {}
-        faults = (
-            {f.subsystem: f for f in estimator.monitor.faults}
-            if estimator and estimator.monitor
-            else {}
-        )
+        if self._stale:
+            complaints = dict.fromkeys(intake.subsystems, data.message)
+        raised = estimator.monitor.faults if estimator and estimator.monitor else ()
+        faults = {fault.subsystem: fault.mode + " (held)" * fault.held for fault in raised}
         for name in intake.subsystems:
-            if self._stale or name in complaints:
-                findings.append(
-                    Finding(name, ERROR, data.message if self._stale else complaints[name])
-                )
+            if name in complaints:
+                findings.append(Finding(name, ERROR, complaints[name]))
             elif name in faults:
-                findings.append(
-                    Finding(name, WARN, faults[name].mode + " (held)" * faults[name].held)
-                )
+                findings.append(Finding(name, WARN, faults[name]))
             else:
                 findings.append(Finding(name, OK, "no fault" if revision else "no model"))
         return findings

@@ -26,7 +26,7 @@ from hybrid_model_learning.onboard.ledger import Ledger
 from hybrid_model_learning.onboard.revisions import Revision
 from hybrid_model_learning.onboard.sources import Source
 from hybrid_model_learning.onboard.store import Store, state_folder
-from hybrid_model_learning.onboard.warm_up import warm_learner
+from hybrid_model_learning.onboard.warm_up import warm_learner, warm_lightly
 from hybrid_model_learning.onboard.worker import Worker, WorkerDied
 from hybrid_model_learning.settings.nodes import LearnerSettings
 from hybrid_model_learning.srv import AnswerQuery, GetQueries
@@ -46,7 +46,7 @@ class ModelLearner(ManagedNode[LearnerSettings]):
 
     def warm_up(self) -> None:
         self._source = Source(self.settings)
-        warm_learner()
+        warm_lightly(warm_learner)
 
     def configure(self, resources: ExitStack) -> None:
         store = Store(state_folder(self.settings.state_dir, self.get_namespace()))

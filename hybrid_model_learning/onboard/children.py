@@ -20,15 +20,15 @@ child_main(*sys.argv[1:])
 
 
 class Child:
-    """Runs `child_main(*descriptors)` of a module."""
+    """Runs `child_main(*descriptors, *words)` of a module."""
 
-    def __init__(self, module: str, descriptors: Sequence[int]) -> None:
+    def __init__(self, module: str, descriptors: Sequence[int], *words: str) -> None:
         program = _PROGRAM.format(module=module, path=sys.path)
         # Ctrl-C reaches the whole process group. The child inherits this mask, and so ignores it.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", program, *map(str, descriptors)],
+                [sys.executable, "-c", program, *map(str, descriptors), *words],
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
                 env=os.environ | dict.fromkeys(_ONE_THREAD, "1"),

@@ -13,14 +13,13 @@ from hybrid_model_learning.onboard.kinds import KIND_NAMES
 from hybrid_model_learning.pipeline.live import Estimates, LiveModel
 from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.telemetry.grid import FIRST, TIME
-from hybrid_model_learning.wheels.balance import CURRENT
+from hybrid_model_learning.wheels.balance import DRIVEN, MOVING, STILL, WAITING
 
 NEW_MODES, NEW_FAULTS = 1, 2  # what a push has changed
 
 _NOMINAL, _IDLE, _STALLED, _UNKNOWN = map(KIND_NAMES.index, ("nominal", "idle", "stalled", UNKNOWN))
 _JUDGED, _ROW, _MODE, _DWELL, _DOUBT, _WELL, _ONSET, _FAULT, _SINCE, _AGE, _LOAD, _SLOTS = range(12)
-# How fast the time to a fault passes: at most, and for a wheel that neither rolls nor is stalled.
-_FASTEST, _HELD_UP = 1.5, 0.6
+_FASTEST, _HELD_UP = 1.5, 0.6  # paces: at most, and of a wheel that stands while others roll
 _GROUND_TIME = 1.0  # s over which the shared load is averaged
 _HEAVY, _LIGHT = (1.7, 1.4), (0.3, 0.6)  # shared loads at which a ground begins and ends
 
@@ -70,9 +69,11 @@ class FaultMonitor:
 
     def push(self, estimates: Estimates, dwells: Floats) -> int:
         """Fills `dwells` with the seconds in each mode, and returns the NEW_* flags."""
+        features = self._live.features
         return _monitor(
-            estimates.rows.table, estimates.modes, estimates.loads, self._live.features.tables,
-            self.kinds, self._scales, self._times, self._state, self._ground, dwells,
+            estimates.rows.table, estimates.modes, estimates.loads, features.tables,
+            features.motions, self.kinds, self._scales, self._times, self._state, self._ground,
+            dwells,
         )  # fmt: skip
 
     def judge(self, subsystem: str, usable: bool, dead_for: float = 0.0) -> None:
@@ -128,6 +129,18 @@ def _debounce(
 
 
 @step
+def _pace(kind: int, row: Floats, motion: int, load: float, suspects: int, scales: Floats) -> float:
+    """How fast the time to a fault passes."""
+    if math.isfinite(load):
+        # A neighbour's fault may go unseen in a turn, and leave this wheel with an unknown load.
+        clear = clarity(row, load, suspects > 1 or kind == _UNKNOWN, scales)
+        return min(clear, 1.0 if suspects > 1 else _FASTEST)
+    if motion == DRIVEN or (kind == _STALLED and motion != WAITING):
+        return _FASTEST
+    return 0.0 if motion in (MOVING, STILL, WAITING) else _HELD_UP
+
+
+@step
 def _follow_ground(ground: Floats, shared: float, period: float) -> None:
     ground[1] += (min(max(shared, -1.0), 4.0) - ground[1]) * min(period / _GROUND_TIME, 1.0)
     heavy = _HEAVY[1] if ground[0] == 1 else _HEAVY[0]
@@ -141,6 +154,7 @@ def _monitor(
     modes: Ints,
     loads: Floats,
     tables: Floats,
+    motions: Ints,
     kinds: Ints,
     scales: Floats,
     times: Floats,
@@ -162,13 +176,8 @@ def _monitor(
             dwells[k, s] = wheel[_DWELL]
             if wheel[_JUDGED]:
                 before = wheel[_FAULT], wheel[_FAULT] >= 0 and wheel[_DOUBT] == 0
-                load, crowded = loads[k, s, 0], suspects > 1
-                row = tables[int(wheel[_ROW]), k]
-                stalls = kinds[s, mode] == _STALLED or math.isfinite(row[CURRENT])
-                pace = _FASTEST if stalls else _HELD_UP
-                if math.isfinite(load):
-                    pace = clarity(row, load, crowded, scales)
-                    pace = min(pace, 1.0 if crowded else _FASTEST)
+                w, load = int(wheel[_ROW]), loads[k, s, 0]
+                pace = _pace(kinds[s, mode], tables[w, k], motions[w, k], load, suspects, scales)
                 _debounce(wheel, kinds[s, mode], pace, rows[k, TIME], load, times)
                 if before != (wheel[_FAULT], wheel[_FAULT] >= 0 and wheel[_DOUBT] == 0):
                     changes |= NEW_FAULTS

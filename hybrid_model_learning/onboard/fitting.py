@@ -1,6 +1,6 @@
 """One job of the worker: fit, pass the gate, and choose the next questions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from hybrid_model_learning.onboard.gate import (
     calibrated_no_worse,
     cautious,
     scores,
+    watchful,
     without_doubtful,
 )
 from hybrid_model_learning.onboard.revisions import Revision, revision_of
@@ -87,12 +88,11 @@ class _Data:
             for first, last in [numbers.searchsorted([stretch.first, stretch.last]).tolist()]
         )
 
-    def faults(self) -> KeptFaults | None:
+    def faults(self, wheels: Iterable[str]) -> KeptFaults | None:
         """The marked rows, but for those on which an operator has had the last word."""
         chunks = [chunk for chunk in self.chunks if chunk.marks.any()]
         if not chunks:
             return None
-        wheels = [name for name, each in self._job.subsystems.items() if each.is_wheel]
         marks = dict(zip(wheels, np.vstack([c.marks for c in chunks]).T > 0, strict=True))
         marks = {name: rows & self._unanswered(name, chunks) for name, rows in marks.items()}
         return KeptFaults(self.recording(chunks), {n: m for n, m in marks.items() if m.any()})
@@ -139,7 +139,7 @@ def _learn(job: Job, data: _Data, progress: Progress) -> Outcome:
 
     working = job.working
     if not working or (job.calibrates and working.drivetrain):
-        model = fit(None)
+        model = watchful(fit(None))
         if not working or calibrated_no_worse(model, working, data.held_out):
             driving = sum(chunk.driving for chunk in data.chunks)
             message = f"calibrated on {driving:.0f} s of driving"
@@ -168,7 +168,7 @@ def _gated(job: Job, data: _Data, candidate: Model, working: Model) -> Outcome:
     """With the drivetrain kept, each subsystem passes or fails on its own."""
     offered = _tamed(job, data, candidate, working)
     grown = [n for n in working.wheels if offered[n].names != working.subsystems[n].names]
-    faults = data.faults()
+    faults = data.faults(working.wheels)
     new, old = (
         scores(model, data.held_out, faults)
         for model in (replace(working, subsystems=offered), working)

@@ -25,7 +25,9 @@ _WIDEST_NOMINAL = 0.2  # × the rolling current: a broader nominal would swallow
 _MOST_REGIMES = 3  # of one mode
 _ENOUGH_RECALL = 0.9
 _WORSE_BALANCE = 1.1
-_CLEAR_TIME, _CLEAR_SHARE = 0.4, 0.25  # s, and of a new mode's rows
+_MOST_MISFIT = 20.0
+_CLEAR_SHARE = 0.25  # of a new mode's rows
+_CLEAR_TIME = (0.4, 2.0)  # s that must be clear, with that share and without
 
 
 def load_ratios(wheel: Subsystem, drivetrain: Drivetrain) -> Floats:
@@ -59,6 +61,15 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
     return wheel
 
 
+def watchful(model: Model) -> Model:
+    """A fault that a calibration could not name must not teach it to overlook that fault."""
+    wheels = {name: model.subsystems[name] for name in model.wheels}
+    for name, wheel in wheels.items():
+        limit = min(wheel.novelty.misfit, _MOST_MISFIT)
+        wheels[name] = replace(wheel, novelty=wheel.novelty._replace(misfit=limit))
+    return replace(model, subsystems={**model.subsystems, **wheels})
+
+
 def cautious(wheel: Subsystem, before: Subsystem) -> Subsystem:
     """Takes from a fit only its new names and modes, and leaves the known modes' numbers."""
     kinds, had = ([each.kind(m) for m in each.automaton.regime_modes] for each in (wheel, before))
@@ -85,8 +96,8 @@ def without_doubtful(
         rows = (track.modes == track.names.index(mode)) & np.isfinite(data.loads[:, 0])
         clear = clear_rows(data.series.table[rows], data.loads[rows, 0], scales_of(drivetrain))
         rows_each = len(rows) / max(data.series.measured.sum(), 1)  # for a slow current
-        enough = clear * rows_each * drivetrain.period >= _CLEAR_TIME
-        if mode != "nominal" and not (enough and clear >= _CLEAR_SHARE * rows.sum()):
+        needed = _CLEAR_TIME[bool(clear < _CLEAR_SHARE * rows.sum())]
+        if mode != "nominal" and clear * rows_each * drivetrain.period < needed:
             kept = [r for r, each in enumerate(wheel.automaton.regime_modes) if each != mode]
             kinds = {each: kind for each, kind in wheel.kinds.items() if each != mode}
             wheel = replace(wheel, automaton=wheel.automaton.select(kept), kinds=kinds)

@@ -1,12 +1,11 @@
 """A model as it is published and saved."""
 
-import hashlib
 from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
 
-from hybrid_model_learning.pipeline.model_file import parse_model
+from hybrid_model_learning.pipeline.model_file import model_id, parse_model
 from hybrid_model_learning.pipeline.models import Model
 
 
@@ -27,4 +26,4 @@ class Revision(BaseModel, frozen=True):
 
 
 def revision_of(text: str, reason: str) -> Revision:
-    return Revision(text=text, id=hashlib.sha256(text.encode()).hexdigest()[:12], reason=reason)
+    return Revision(text=text, id=model_id(text), reason=reason)

@@ -1,7 +1,12 @@
 """Compiles the kernels, or loads them from the cache, so that no callback has to."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+from numba.core import event
+
+from hybrid_model_learning.onboard.children import Child
 from hybrid_model_learning.onboard.clarity import clear_rows
 from hybrid_model_learning.onboard.estimator import Estimator
 from hybrid_model_learning.onboard.online import OnlineWheels
@@ -60,6 +65,34 @@ def warm_worker() -> None:
     model = example_model()
     chunks = Recorder(subsystems_of(model), _PERIOD, 1.0).push(example_rows(model))
     run_job(Job("start", subsystems_of(model), _PERIOD, chunks, [], None))
+
+
+class _NotCached(Exception):
+    pass
+
+
+class _RefuseToCompile(event.Listener):
+    def on_start(self, event: Any) -> None:
+        raise _NotCached
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def warm_lightly(warm: Callable[[], None]) -> None:
+    """Compiles in a child if need be, since the compiler would leave this process 80 MB larger."""
+    try:
+        with event.install_listener("numba:compile", _RefuseToCompile()):
+            warm()
+    except _NotCached:
+        child = Child(__name__, [], warm.__name__)
+        child.process.wait()
+        child.end()
+        warm()
+
+
+def child_main(name: str) -> None:
+    {each.__name__: each for each in (warm_estimator, warm_learner)}[name]()
 
 
 def warm_model(model: Model) -> None:

@@ -164,19 +164,20 @@ def test_a_model_of_a_new_size_compiles_elsewhere_while_estimates_go_on(ros):
 
     document = yaml.safe_load(model_yaml())
     document["subsystems"] |= yaml.safe_load(STATES.format(wheel=WHEELS[0]))
-    regime = {"A": np.eye(7) / 2, "C": np.ones((1, 7)), "Q": np.eye(7), "R": np.eye(1)}
-    regime = {name: array.tolist() for name, array in regime.items()}
-    document["subsystems"]["motor"]["automaton"]["regimes"] = [regime]
     node, heard, _ = started(ros, PATIENT | {"model": model_file(ros)})
     driver, run = Driver(ros), drive(10)
     ros.publisher(HybridModel, "hybrid_model", LATCHED).publish(
-        make(HybridModel, id="large", yaml=yaml.safe_dump(document))
+        make(HybridModel, id="large", yaml=yaml.safe_dump(document, sort_keys=False))
     )
     (compiler,) = ros.until(node.children)
     os.kill(compiler, signal.SIGSTOP)  # The compilation now takes for ever.
-    assert until_stamp(ros, heard, driver.send(run)[-3]).model_id != "large"
+    assert until_stamp(ros, heard, driver.send(run, 0, 5)[-3]).model_id != "large"
     assert ros.call(GetMode, "get_mode").success
-    node.stop()
+    os.kill(compiler, signal.SIGCONT)
+    Health(ros).until("mode_estimator: model", lambda _, values: values["id"] == "large")
+    driver.send(run, 5, 10)
+    last = newest(ros, heard, lambda message: "motor" in message.subsystems)
+    assert np.isfinite(last.states).tolist() == [False] * 4 + [True]
 
 
 def test_silence_and_a_dead_channel_are_errors_and_never_idle(ros):
