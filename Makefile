@@ -1,7 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-library test-nodes ros-build lint browser reference
+.PHONY: demo test test-library test-nodes test-oldest ros-build lint browser reference
 
 demo: $(VENV)/runtime
 	$(BIN)/hml demo --out out/demo
@@ -10,6 +10,11 @@ demo: $(VENV)/runtime
 test:
 	$(MAKE) --no-print-directory -j2 test-library ros-build
 	.ci/ros test
+
+test-oldest: browser
+	python3 -m venv .venv-oldest
+	.venv-oldest/bin/pip install -q -e '.[test]' 'numpy==1.26.*' 'scipy==1.11.*'
+	.venv-oldest/bin/pytest -q -n 2
 
 test-nodes: ros-build
 	.ci/ros test
@@ -31,6 +36,7 @@ lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 reference: $(VENV)/runtime
 	$(BIN)/python scripts/write_reference.py > docs/reference.md

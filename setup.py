@@ -29,6 +29,7 @@ setup(
         "test": [
             "distributed",
             "hypothesis",
+            "import-linter",
             "matplotlib",
             "mypy",
             "networkx",

@@ -90,7 +90,7 @@ def recalls(runs: list[tuple[Path, str]], folds: int) -> dict[str, Floats]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", type=int, default=5)
-    parser.add_argument("--splits", type=int, default=3, help="ways to deal the runs into folds")
+    parser.add_argument("--splits", type=int, default=1, help="ways to deal the runs into folds")
     options = parser.parse_args()
     data = Path(os.environ.get("HML_DATA", "../shared/data"))
     if not (data / "husky-terrain").is_dir():

@@ -7,7 +7,7 @@ from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.inference.layout import Moments, moments_of, pack
 from hybrid_model_learning.inference.passes import filter_modes
 from hybrid_model_learning.learning.em import Fit
-from hybrid_model_learning.model.automaton import Automaton, normalised
+from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
 
 # A prior's strength, in samples for each dimension. The one that suits the data best is used.
@@ -28,12 +28,6 @@ def usage(fit: Fit) -> Floats:
 
 def switch_counts(fit: Fit) -> Floats:
     return np.maximum(moments(fit).transitions.sum(axis=0), 0)
-
-
-def long_run_shares(model: Automaton) -> Floats:
-    """How often each regime holds, if the guards' regions are equally likely."""
-    lazy = (model.transitions.mean(axis=0) + np.eye(model.regimes)) / 2
-    return normalised(np.linalg.matrix_power(lazy, 2**20).mean(axis=0) + 1e-9)
 
 
 def without_weakest(model: Automaton, data: Series) -> tuple[float, Automaton]:

@@ -1,4 +1,4 @@
-"""Which signal, at which threshold, changes how the modes switch; and how to say so."""
+"""Which signal, at which threshold, changes how the modes switch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from hybrid_model_learning.arrays import Bools, Floats
+from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.inference.layout import moments_of, pack
 from hybrid_model_learning.learning.effort import Effort
-from hybrid_model_learning.learning.evidence import count_likelihood, long_run_shares
+from hybrid_model_learning.learning.evidence import count_likelihood
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.model.automaton import REGIME_ARRAYS, Automaton
-from hybrid_model_learning.model.guards import MAX_REGIONS, Guard, regions
+from hybrid_model_learning.model.guards import MAX_REGIONS, Guard
+from hybrid_model_learning.model.switching import guards_holding
 
 _MOST_GUARDS = 3
 _CUTS, _ZOOMS = 15, 2
@@ -21,7 +22,6 @@ _THRESHOLD_COST = 4.0  # nats, for having picked the best of many
 _LEAST_GAIN_PER_SWITCH, _FALSE_ALARMS = 0.01, 1e-4
 _ONLY_TRANSITIONS = dict.fromkeys([*REGIME_ARRAYS, "tail_dof"], True)
 _ITERATIONS, _TOLERANCE = 10, 1e-4
-_NO_DIFFERENCE, _ALL_THE_DIFFERENCE = 1.15, 500.0
 
 
 class Cut(NamedTuple):
@@ -85,7 +85,7 @@ def _cuts(model: Automaton, fine: Automaton, sums: Floats) -> tuple[Floats, Floa
     """The gain and the cost of adding to `model` each one of the further guards of `fine`."""
     counts = model.by_mode(np.maximum(moments_of(sums, pack(fine)).transitions, 0))
     within = np.eye(len(model.transitions))[_coarse_regions(model.guards, fine.guards)]
-    holds = _holding(fine.guards)[:, len(model.guards) :]
+    holds = guards_holding(fine.guards)[:, len(model.guards) :]
     whole = np.einsum("rc,rab->cab", within, counts)
     above = np.einsum("rg,rc,rab->gcab", holds.astype(float), within, counts)
     sides = np.array([above, np.maximum(whole - above, 0)])
@@ -98,47 +98,13 @@ def _cuts(model: Automaton, fine: Automaton, sums: Floats) -> tuple[Floats, Floa
     return gains, np.maximum(schwarz, chdtri(np.maximum(parameters, 1), _FALSE_ALARMS) / 2)
 
 
-def _holding(guards: Sequence[Guard]) -> Bools:
-    """(regions, guards): which guards hold in each region."""
-    lows = [[region[guard.signal][0] for guard in guards] for region in regions(guards)]
-    edges = np.array([[low.edge if low else -np.inf for low in row] for row in lows])
-    return edges >= [guard.edge for guard in guards]
-
-
 def _coarse_regions(coarse: Sequence[Guard], fine: Sequence[Guard]) -> list[int]:
     """For each region of the `fine` guards, which start with the `coarse`, its region in those."""
-    known = _holding(coarse).tolist()
-    return [known.index(row) for row in _holding(fine)[:, : len(coarse)].tolist()]
+    known = guards_holding(coarse).tolist()
+    return [known.index(row) for row in guards_holding(fine)[:, : len(coarse)].tolist()]
 
 
 def _with_more_guards(model: Automaton, more: Sequence[Guard]) -> Automaton:
     guards = (*model.guards, *more)
     transitions = model.transitions[_coarse_regions(model.guards, guards)]
     return replace(model, guards=guards, transitions=transitions)
-
-
-def guard_sentences(model: Automaton) -> list[str]:
-    """Each guard's clearest effect: "mode_1 turns into mode_2 5 times as often when v > 0"."""
-    weights = np.eye(len(model.modes))[model.mode_of_regime].T * long_run_shares(model)
-    rates = weights / weights.sum(axis=1, keepdims=True) @ model.by_mode(model.transitions)
-    rates *= 1 - np.eye(len(model.modes))
-    holding, sentences = _holding(model.guards), []
-    for index, guard in enumerate(model.guards):
-        # Pairs of regions that this guard alone tells apart.
-        differ = holding[:, None] != holding
-        above, below = np.nonzero(
-            (differ.sum(2) == 1) & differ[..., index] & holding[:, index, None]
-        )
-        high, low = rates[above].mean(axis=0) + 1e-12, rates[below].mean(axis=0) + 1e-12
-        effects = (high - low) * np.log(high / low)
-        pair = np.unravel_index(effects.argmax(), effects.shape)
-        ratio = max(high[pair] / low[pair], low[pair] / high[pair])
-        switch = f"{model.modes[pair[0]]} turns into {model.modes[pair[1]]}"
-        when = guard.words(holds=bool(high[pair] > low[pair]))
-        if ratio < _NO_DIFFERENCE:
-            sentences.append(f"the modes switch about as often whether or not {guard}")
-        elif ratio > _ALL_THE_DIFFERENCE:
-            sentences.append(f"{switch} almost only when {when}")
-        else:
-            sentences.append(f"{switch} {float(f'{ratio:.2g}'):g} times as often when {when}")
-    return sentences

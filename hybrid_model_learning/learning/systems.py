@@ -10,9 +10,9 @@ from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.learning.effort import effort_of
 from hybrid_model_learning.learning.em import Fit, noise_floors
-from hybrid_model_learning.learning.evidence import long_run_shares, usage
+from hybrid_model_learning.learning.evidence import usage
 from hybrid_model_learning.learning.finish import Climber
-from hybrid_model_learning.learning.guard_search import guard_sentences, with_learned_guards
+from hybrid_model_learning.learning.guard_search import with_learned_guards
 from hybrid_model_learning.learning.problem import Problem
 from hybrid_model_learning.learning.structure import SEARCH_SHARD, find_structure
 from hybrid_model_learning.learning.units import (
@@ -26,8 +26,7 @@ from hybrid_model_learning.model.automaton import Automaton, check_sizes
 from hybrid_model_learning.model.features import Feature
 from hybrid_model_learning.model.guards import Guard, regions
 from hybrid_model_learning.model.series import series
-
-__all__ = ["SystemFit", "guard_sentences", "learn_system"]
+from hybrid_model_learning.model.switching import long_run_shares
 
 _SHARD, _ITERATIONS, _TOLERANCE = 50_000, 100, 1e-4
 

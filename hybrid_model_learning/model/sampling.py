@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.model.automaton import Automaton, normalised
-from hybrid_model_learning.model.guards import regions
 from hybrid_model_learning.model.series import as_columns
+from hybrid_model_learning.model.switching import guards_holding
 
 
 class Sample(NamedTuple):
@@ -38,7 +38,7 @@ def sample(model: Automaton, inputs: ArrayLike | int, *, seed: int = 0) -> Sampl
     cumulative = np.cumsum(model.transitions, axis=-1)
     cumulative /= cumulative[..., -1:]
     places = [model.locate(guard.signal) for guard in model.guards]
-    region_where = _region_lookup(model)
+    region_where = {tuple(row): r for r, row in enumerate(guards_holding(model.guards).tolist())}
 
     m = int(random.choice(model.regimes, p=normalised(model.initial_probability)))
     x = model.initial_mean[m] + _roots(model.initial_covariance)[m] @ random.normal(size=n)
@@ -55,15 +55,6 @@ def sample(model: Automaton, inputs: ArrayLike | int, *, seed: int = 0) -> Sampl
         states[k], regimes[k], clean[k] = x, m, model.C[m] @ x + model.D[m] @ u[k] + model.d[m]
     outputs = clean + np.einsum("kab,kb->ka", root_R[regimes], v)
     return Sample(outputs, u, states, regimes, model.mode_of_regime[regimes])
-
-
-def _region_lookup(model: Automaton) -> dict[tuple[bool, ...], int]:
-    """From which guards hold to the region's index."""
-    lookup = {}
-    for index, region in enumerate(regions(model.guards)):
-        lows = [(region[guard.signal][0], guard) for guard in model.guards]
-        lookup[tuple(low is not None and low.edge >= guard.edge for low, guard in lows)] = index
-    return lookup
 
 
 def _roots(covariances: Floats) -> Floats:

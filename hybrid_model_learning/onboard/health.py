@@ -34,7 +34,8 @@ class ChannelWatch:
         self._wheels = wheels
         columns = ("",) * VALUES + tuple(signals)
         layout = wheel_signals(wheels, columns, np.empty((0, 0)), np.zeros(0, int))
-        self._columns, self._scales = layout.columns.reshape(-1, 3), layout.scales.reshape(-1, 3)
+        self._columns = layout.columns.reshape(-1, 3).astype(np.int64)  # There may be no wheels.
+        self._scales = layout.scales.reshape(-1, 3)
         self._state = np.zeros((len(wheels), 2, _SLOTS))
         self._peers = np.full(len(wheels), -1)
         self._limits = np.array([period, frozen_time or math.inf, 0.0, math.inf])

@@ -21,7 +21,8 @@ class Recorder:
         wheels = {name: each for name, each in subsystems.items() if each.is_wheel}
         self.channels = ChannelWatch(wheels, self.signals, period, frozen_time)
         layout = wheel_signals(wheels, self.signals, np.empty((0, 0)), np.zeros(0, int))
-        self._columns, self._scales = layout.columns.reshape(-1, 3), layout.scales.reshape(-1, 3)
+        self._columns = layout.columns.reshape(-1, 3).astype(np.int64)  # There may be no wheels.
+        self._scales = layout.scales.reshape(-1, 3)
         self._length = max(round(CHUNK_TIME / period), 10)
         self._tables: list[Floats] = []
         self._dead = self.channels.dead

@@ -9,10 +9,10 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError, not_found
+from hybrid_model_learning.names import positions
 from hybrid_model_learning.pipeline.sources import Sources
 from hybrid_model_learning.queries.answers import Answer
 from hybrid_model_learning.results.labels import Label
-from hybrid_model_learning.telemetry.names import positions
 
 _ROUNDING = 1e-5  # s
 _OVERHANG = 1.0  # s past a log's end, as in "0 to 600" for a log that stops at 599.98

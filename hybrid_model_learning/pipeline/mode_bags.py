@@ -13,9 +13,8 @@ from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.files import staged
 from hybrid_model_learning.inference.passes import filter_modes, smooth_modes
 from hybrid_model_learning.model.automaton import UNKNOWN
-from hybrid_model_learning.onboard.revisions import revision_of
 from hybrid_model_learning.pipeline.analysis import LogModes
-from hybrid_model_learning.pipeline.model_file import model_text
+from hybrid_model_learning.pipeline.model_file import model_id, model_text
 from hybrid_model_learning.pipeline.models import Model
 from hybrid_model_learning.results.mode_messages import MESSAGE, message_types, serialised
 
@@ -63,7 +62,7 @@ def write_mode_bag(model: Model, log: LogModes, path: Path, *, causal: bool) -> 
     logged = _nanoseconds(np.where(np.isfinite(received), received, time)).clip(0)
     names = list(dict.fromkeys([UNKNOWN, *(m for s in model.subsystems.values() for m in s.names)]))
     messages = serialised(
-        revision_of(model_text(model), _MAKER).id,
+        model_id(model_text(model)),
         {name: {m: each.kind(m) for m in each.names} for name, each in model.subsystems.items()},
         names,
         _nanoseconds(time),

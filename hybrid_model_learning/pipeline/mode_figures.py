@@ -8,21 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Bools
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.learning.constraints import Frozen
 from hybrid_model_learning.learning.figures import Figure
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.feedback import loop_poles, steady_gains
-from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.pipeline.analysis import LogModes
+from hybrid_model_learning.pipeline.fitted_rows import FittedRows, fitted_rows
 from hybrid_model_learning.pipeline.learning import join_recordings
-from hybrid_model_learning.pipeline.models import Model, Subsystem, wheel_signals
+from hybrid_model_learning.pipeline.models import Model, Subsystem
 from hybrid_model_learning.wheels.balance import ACCELERATION, DIRECTION, VELOCITY
-from hybrid_model_learning.wheels.calibration import learning_rows
 from hybrid_model_learning.wheels.kinds import ROLLING_KINDS
-from hybrid_model_learning.wheels.motion import wheel_series
-from hybrid_model_learning.wheels.templates import at_rate, frozen_entries
+from hybrid_model_learning.wheels.nominal import ground_reach
 
 _WHEEL_TERMS = {"friction": DIRECTION, "viscous friction": VELOCITY, "inertia": ACCELERATION}
 _MOST_GAINS = 6  # of a regime
@@ -35,10 +31,7 @@ Figures = dict[tuple[str, str], Figure]  # by regime and name
 def mode_figures(model: Model, logs: Sequence[LogModes]) -> dict[str, list[dict[str, Any]]]:
     """The intervals need the `logs` that the model was fitted to, and are left out with none."""
     figures = {name: dict(_figures(each)) for name, each in model.subsystems.items()}
-    spans = {
-        name: _intervals(automaton, data, frozen, figures[name])
-        for name, automaton, data, frozen in (_fits(model, logs) if logs else ())
-    }
+    spans = {each.name: _intervals(each, figures[each.name]) for each in _fits(model, logs)}
     period = model.period or 1.0
     described: dict[str, list[dict[str, Any]]] = {name: [] for name in figures}
     for name, subsystem in model.subsystems.items():
@@ -54,38 +47,24 @@ def mode_figures(model: Model, logs: Sequence[LogModes]) -> dict[str, list[dict[
     return described
 
 
-def _fits(
-    model: Model, logs: Sequence[LogModes]
-) -> Iterator[tuple[str, Automaton, Series, Frozen | None]]:
-    """Each automaton with the rows that it was fitted to, and what was held fixed."""
-    recording = join_recordings([log.recording for log in logs])
-    lengths = [len(log.recording.time) for log in logs]
-
-    def alive(name: str) -> Bools:
-        return np.repeat([name in log.tracks for log in logs], lengths)
-
-    for system in model.data(recording, skip=model.wheels):
-        system.series.outputs[~alive(system.name)] = np.nan
-        yield system.name, model.subsystems[system.name].automaton, system.series, None
-    if not model.drivetrain:
+def _fits(model: Model, logs: Sequence[LogModes]) -> Iterator[FittedRows]:
+    if not logs:
         return
-    signals = wheel_signals(model.wheels, recording.signals, recording.values, recording.bounds)
-    rows, stride, _, fresh = learning_rows(signals, recording.period)
-    features = model.drivetrain.rows(signals, rows)
-    for name, table, motions in zip(model.wheels, *features[:2], strict=True):
-        wheel = model.subsystems[name]
-        data = wheel_series(table, motions, fresh, wheel.kinds, stride * recording.period)
-        data.outputs[~alive(name)[rows]] = np.nan
-        # A wheel's noise mostly rests on its floor, and its switching barely moves its friction.
-        frozen = {**frozen_entries(wheel.automaton, wheel.kinds), "R": True, "transitions": True}
-        yield name, at_rate(wheel.automaton, stride), data, frozen
+    lengths = [len(log.recording.time) for log in logs]
+    for each in fitted_rows(model, join_recordings([log.recording for log in logs])):
+        alive = np.repeat([each.name in log.tracks for log in logs], lengths)
+        each.data.outputs[~alive[:: each.stride]] = np.nan
+        yield each
 
 
-def _intervals(
-    model: Automaton, data: Series, frozen: Frozen | None, figures: Figures
-) -> dict[str, Any]:
+def _intervals(fitted: FittedRows, figures: Figures) -> dict[str, Any]:
     from hybrid_model_learning.learning.intervals import intervals
 
+    _, model, data, _, frozen = fitted
+    if (
+        frozen
+    ):  # A wheel's noise mostly rests on its floor, and switching barely moves its friction.
+        frozen = {**frozen, "R": True, "transitions": True}
     values = sum(getattr(model, name).size for name in (*"ABbQCDdR", "transitions"))
     if not figures or (frozen is None and values > _MOST_VALUES):
         return {}
@@ -94,9 +73,19 @@ def _intervals(
 
         data = data.take(spread_blocks(len(data), _MOST_WORK // values))
     try:
-        return intervals(model, data, {str(key): f for key, f in figures.items()}, frozen=frozen)
+        found: dict[str, Any] = intervals(
+            model, data, {str(key): f for key, f in figures.items()}, frozen=frozen
+        )
     except (InputError, np.linalg.LinAlgError):  # Too little data: the values stand alone.
         return {}
+    # The slopes that this drive happened to meet shift all wheels' figures alike.
+    reaches = ground_reach(data.table) if frozen else {}
+    for key in figures:
+        if reaches and key[1] in _WHEEL_TERMS and str(key) in found:
+            value, _, high = found[str(key)]
+            reach = math.hypot(high - value, reaches[_WHEEL_TERMS[key[1]]])
+            found[str(key)] = value, value - reach, value + reach
+    return found
 
 
 def _figures(subsystem: Subsystem) -> Iterator[tuple[tuple[str, str], Figure]]:

@@ -1,5 +1,6 @@
 """`model.yaml`: checked on load, and written atomically."""
 
+import hashlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,10 @@ def load_model(path: Path | str) -> Model:
 
 def parse_model(text: str, source: str = "the model") -> Model:
     return _model_from(parse_yaml(text, source), source)
+
+
+def model_id(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def model_text(model: Model) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.files import staged
+from hybrid_model_learning.names import positions
 from hybrid_model_learning.report.snapshots import render_report
 from hybrid_model_learning.settings.unordered import UnorderedOptions, UnorderedSettings
-from hybrid_model_learning.telemetry.names import positions
 from hybrid_model_learning.telemetry.tables import Coded, Table, read_table, write_table
 from hybrid_model_learning.unordered import SnapshotDynamics, learn_unordered
 from hybrid_model_learning.unordered.checks import check_width

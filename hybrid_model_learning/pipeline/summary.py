@@ -8,6 +8,7 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
+from hybrid_model_learning.model.switching import guard_sentences
 from hybrid_model_learning.pipeline.analysis import Analysis
 from hybrid_model_learning.pipeline.digests import digests_of
 from hybrid_model_learning.pipeline.mode_figures import mode_figures
@@ -62,8 +63,6 @@ def _subsystem(subsystem: Subsystem, name: str, logs: Sequence[LogDigest]) -> di
 
 
 def _guards(model: Automaton) -> list[dict[str, Any]]:
-    from hybrid_model_learning.learning.guard_search import guard_sentences
-
     return [
         {"signal": guard.signal, "threshold": guard.threshold, "effect": sentence}
         for guard, sentence in zip(model.guards, guard_sentences(model), strict=True)

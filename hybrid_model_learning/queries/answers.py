@@ -11,8 +11,8 @@ from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.model.automaton import LIMITS, UNKNOWN
 from hybrid_model_learning.model.series import Evidence, Series
+from hybrid_model_learning.names import folded
 from hybrid_model_learning.queries import ANSWER_ERROR
-from hybrid_model_learning.telemetry.names import folded
 
 _DONT_KNOW = ("", "?", UNKNOWN, "don't_know", "don\u2019t_know", "dont_know")
 _RULED_OUT = -60.0  # Finite, so that no answer leaves a sample without a mode.

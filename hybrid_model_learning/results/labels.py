@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.telemetry.names import folded
+from hybrid_model_learning.names import folded
 
 
 class Label(NamedTuple):

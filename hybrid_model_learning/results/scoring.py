@@ -12,8 +12,8 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
+from hybrid_model_learning.names import folded
 from hybrid_model_learning.results.labels import Label
-from hybrid_model_learning.telemetry.names import folded
 
 TOLERATED_FALSE_ALARMS = 0.01  # of a subsystem's time, for a mode that is never true of it
 _LONGEST_PERIOD = 1.05  # s; a wider gap between stretches is never just the step between samples

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.names import words
 from hybrid_model_learning.telemetry.bag_files import is_bag_file, is_bag_folder
 from hybrid_model_learning.telemetry.bags import Bag
 from hybrid_model_learning.telemetry.base_log import Log
-from hybrid_model_learning.telemetry.names import words
 from hybrid_model_learning.telemetry.table_logs import TableLog
 
 __all__ = ["Log", "expand_logs", "log_names", "open_log"]

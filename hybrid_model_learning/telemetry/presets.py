@@ -4,10 +4,10 @@ from functools import cache
 from pathlib import Path
 
 from hybrid_model_learning.errors import not_found
+from hybrid_model_learning.names import folded
 from hybrid_model_learning.settings.base import checked
 from hybrid_model_learning.settings.logs import RoverConfig
 from hybrid_model_learning.telemetry.documents import read_yaml
-from hybrid_model_learning.telemetry.names import folded
 
 _FOLDER = Path(__file__).with_name("rovers")
 

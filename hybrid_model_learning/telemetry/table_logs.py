@@ -9,8 +9,8 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.names import words
 from hybrid_model_learning.telemetry.base_log import Log, Samples
-from hybrid_model_learning.telemetry.names import words
 from hybrid_model_learning.telemetry.pace import typical_interval
 from hybrid_model_learning.telemetry.storage import Topic
 from hybrid_model_learning.telemetry.tables import read_table

@@ -13,7 +13,7 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
-from hybrid_model_learning.telemetry.names import positions, words
+from hybrid_model_learning.names import positions, words
 from hybrid_model_learning.telemetry.table_layout import find_layout
 
 MOST_COLUMNS = 10_000

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
+from hybrid_model_learning.names import folded, words
 from hybrid_model_learning.settings.logs import SubsystemSignals
-from hybrid_model_learning.telemetry.names import folded, words
 from hybrid_model_learning.telemetry.paths import MessagePath, Named
 
 _NOT_DRIVEN = re.compile(

@@ -11,11 +11,12 @@ from hybrid_model_learning.inference.layout import pack
 from hybrid_model_learning.inference.passes import filter_modes, smooth_modes
 from hybrid_model_learning.learning.em import fit_em
 from hybrid_model_learning.learning.evidence import switch_counts
-from hybrid_model_learning.learning.systems import guard_sentences, learn_system
+from hybrid_model_learning.learning.systems import learn_system
 from hybrid_model_learning.model.automaton import automaton
 from hybrid_model_learning.model.features import Feature, feature_series
 from hybrid_model_learning.model.guards import Guard
 from hybrid_model_learning.model.series import series
+from hybrid_model_learning.model.switching import guard_sentences
 from hybrid_model_learning.simulation.systems import hidden_system, thesis_wheel, white_noise_run
 
 STICKY = [[0.99, 0.01], [0.01, 0.99]]
