@@ -38,7 +38,7 @@ from hybrid_model_learning.simulation.systems import (
 )
 
 ROUNDS, OUR_RUNS, LAGS = 3, 3, 2
-SIZES = ((12, 12, 2), (2, 12, 2), (12, 1, 1), (2, 1, 1))  # modes, states, outputs
+SIZES = ((2, 1, 1), (12, 1, 1), (2, 12, 2), (12, 12, 2))  # modes, states, outputs
 Timed = Callable[[Automaton, Series], Callable[[], object]]
 
 
