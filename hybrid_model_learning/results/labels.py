@@ -8,6 +8,8 @@ from typing import NamedTuple
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.names import folded
 
+MOST_BYTES = 256 * 2**20
+
 
 class Label(NamedTuple):
     """None stands for every log, every subsystem, or an open end. Both ends are inclusive."""
@@ -25,6 +27,8 @@ def read_labels(path: Path | str) -> list[Label]:
     """The rows that name a mode. A row with an empty `mode` is a question still open."""
     from hybrid_model_learning.telemetry.tables import read_table
 
+    if Path(path).is_file() and Path(path).stat().st_size > MOST_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MOST_BYTES // 2**20} MB for labels")
     table = read_table(path)
     modes = table.texts("mode")
     by_sample = "time" in table and "start" not in table and "end" not in table  # as modes.csv
