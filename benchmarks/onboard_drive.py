@@ -58,6 +58,7 @@ class Onboard:
         self._aligner = Aligner(signals_of(wheels.values()), period)
         self.published: list[tuple[float, Revision]] = []
         self.raised: list[Fault] = []
+        self.listed: list[tuple[str, float]] = []  # the wheels with a fault, and each block's start
         self.on_estimates: Callable[[Any], None] = lambda _: None
         self._in_use: Revision | None = None
         self._open: set[str] = set()
@@ -77,6 +78,7 @@ class Onboard:
             if monitor and changes & NEW_FAULTS:
                 self.raised += [f for f in monitor.faults if f.subsystem not in self._open]
                 self._open = {fault.subsystem for fault in monitor.faults}
+            self.listed += [(wheel, messages[start, 0] - clock) for wheel in self._open]
             if (revision := self.ledger.in_force) and revision is not self._in_use:
                 self.estimator.use(revision.model, provisional=revision.provisional)
                 self._in_use = revision

@@ -13,13 +13,14 @@ from hybrid_model_learning.onboard.kinds import KIND_NAMES
 from hybrid_model_learning.pipeline.live import Estimates, LiveModel
 from hybrid_model_learning.settings.nodes import EstimatorSettings
 from hybrid_model_learning.telemetry.grid import FIRST, TIME
-from hybrid_model_learning.wheels.balance import DRIVEN, MOVING, STILL, WAITING
+from hybrid_model_learning.wheels.balance import DRIVEN, MOVING, STILL, TURNING, WAITING
 
 NEW_MODES, NEW_FAULTS = 1, 2  # what a push has changed
 
 _NOMINAL, _IDLE, _STALLED, _UNKNOWN = map(KIND_NAMES.index, ("nominal", "idle", "stalled", UNKNOWN))
 _JUDGED, _ROW, _MODE, _DWELL, _DOUBT, _WELL, _ONSET, _FAULT, _SINCE, _AGE, _LOAD, _SLOTS = range(12)
 _FASTEST, _HELD_UP = 1.5, 0.6  # paces: at most, and of a wheel that stands while others roll
+_HARD_TURN = 0.6  # × the rolling current
 _GROUND_TIME = 1.0  # s over which the shared load is averaged
 _HEAVY, _LIGHT = (1.7, 1.4), (0.3, 0.6)  # shared loads at which a ground begins and ends
 
@@ -134,7 +135,9 @@ def _pace(kind: int, row: Floats, motion: int, load: float, suspects: int, scale
     if math.isfinite(load):
         # A neighbour's fault may go unseen in a turn, and leave this wheel with an unknown load.
         clear = clarity(row, load, suspects > 1 or kind == _UNKNOWN, scales)
-        return min(clear, 1.0 if suspects > 1 else _FASTEST)
+        if suspects > 1:  # In a hard turn, a side's wheels take up each other's load.
+            return min(clear, 1.0 if abs(row[TURNING]) < _HARD_TURN * scales[0] else 0.0)
+        return min(clear, _FASTEST)
     if motion == DRIVEN or (kind == _STALLED and motion != WAITING):
         return _FASTEST
     return 0.0 if motion in (MOVING, STILL, WAITING) else _HELD_UP

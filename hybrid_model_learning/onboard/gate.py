@@ -43,9 +43,8 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
     modes = wheel.automaton.regime_modes
     had = before.automaton.regime_modes
     kept = [r for r, m in enumerate(modes) if modes[:r].count(m) < max(_MOST_REGIMES, had.count(m))]
-    limit = min(wheel.novelty.misfit, max(before.novelty.misfit, Novelty().misfit))
-    novelty = wheel.novelty._replace(misfit=limit)  # Nor may it get used to what it cannot explain.
-    wheel = replace(wheel, automaton=wheel.automaton.select(kept), novelty=novelty)
+    wheel = _alert(wheel, max(before.novelty.misfit, Novelty().misfit))
+    wheel = replace(wheel, automaton=wheel.automaton.select(kept))
     ratios, earlier = load_ratios(wheel, drivetrain), load_ratios(before, drivetrain)
     for regime, mode in enumerate(wheel.automaton.regime_modes):
         kind = wheel.kind(mode)
@@ -62,12 +61,19 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
 
 
 def watchful(model: Model) -> Model:
-    """A fault that a calibration could not name must not teach it to overlook that fault."""
-    wheels = {name: model.subsystems[name] for name in model.wheels}
-    for name, wheel in wheels.items():
-        limit = min(wheel.novelty.misfit, _MOST_MISFIT)
-        wheels[name] = replace(wheel, novelty=wheel.novelty._replace(misfit=limit))
+    wheels = {name: _alert(model.subsystems[name], _MOST_MISFIT) for name in model.wheels}
     return replace(model, subsystems={**model.subsystems, **wheels})
+
+
+def _alert(wheel: Subsystem, most_misfit: float) -> Subsystem:
+    """A fault that a fit could not name must not teach it to overlook that fault.
+
+    A known stall is another matter: its current varies so much that it needs the higher limit.
+    """
+    if any(wheel.kind(mode) == "stalled" for mode in wheel.automaton.modes):
+        return wheel
+    limit = min(wheel.novelty.misfit, most_misfit)
+    return replace(wheel, novelty=wheel.novelty._replace(misfit=limit))
 
 
 def cautious(wheel: Subsystem, before: Subsystem) -> Subsystem:

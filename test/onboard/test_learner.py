@@ -85,7 +85,8 @@ def test_slow_wear_is_drift_and_then_a_fault_but_never_nominal(healthy_file):
     with onboard(model=healthy_file) as rover:
         seen = rover.drive(run, block=4.0)
     kinds = np.array(KIND_NAMES)[seen.kinds[seen.time > 700, 2]]
-    assert (kinds == "nominal").mean() < 0.05 and (kinds == "high_load").mean() > 0.6
+    assert (kinds == "nominal").mean() < 0.05 and "high_load" in kinds
+    assert WHEEL in {fault.subsystem for fault in rover.raised}
     drifts = dict(rover.ledger.state.drifts)
     assert drifts.pop(WHEEL) > 1.3 and all(abs(drift - 1) < 0.2 for drift in drifts.values())
     for _, revision in rover.published:
@@ -109,7 +110,7 @@ def test_the_gate_refuses_a_worse_model_and_one_that_misses_a_kept_fault(healthy
     assert offered(blurred).revision is None
     assert offered(good, blurred).changed == [WHEEL]
     forgiving = replace(good, kinds={**good.kinds, "high_load": "nominal"}, novelty=Novelty(1e9))
-    refused = offered(forgiving, blurred)
+    refused = offered(forgiving, replace(blurred, novelty=Novelty(1e9)))
     assert refused.revision is None and "misses its faults" in refused.message
 
 

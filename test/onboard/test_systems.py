@@ -34,7 +34,8 @@ def test_a_system_that_is_no_wheel_is_estimated_and_refitted(tmp_path):
     flow = np.where(blocked, -1, 2) * drive + random.normal(0, 0.1, 2000)
     rows = Aligner(["/pump.flow", "/pump.drive"], 0.02).push(np.c_[time, time, flow, drive])
     learner.push(rows)
-    assert learner.finish(job := learner.request(), run_job(job))
+    job = learner.request()
+    assert learner.finish(job, run_job(job))
     learner.close()
     store.close()
 
