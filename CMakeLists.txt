@@ -29,7 +29,9 @@ endif()
 
 # The generator has claimed this name with ament_python_install_package, so the library joins it.
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
-  PATTERN "__pycache__" EXCLUDE)
+  PATTERN "__pycache__" EXCLUDE PATTERN "ModeEstimates.msg" EXCLUDE)
+# In the source that file is a link, which would lead nowhere once installed.
+install(FILES msg/ModeEstimates.msg DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}/results")
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 
 # Each executable names the interpreter of this build, and so finds its libraries.

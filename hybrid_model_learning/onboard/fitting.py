@@ -188,7 +188,7 @@ def _gated(job: Job, data: _Data, candidate: Model, working: Model) -> Outcome:
         least = _WORTH_A_CHANGE / (10 if job.cause == "request" else 1)
         if added or (modes != had and job.cause in ("novelty", "answers")):
             least = -_PRICE_OF_A_MODE
-        if new[name].loses_faults(old[name]):
+        if new[name].loses_faults(old[name], has_new_mode=bool(added)):
             notes.append(f"{name} is kept, since the fit misses its faults")
         elif gain >= least:
             taken.append(name)

@@ -23,7 +23,7 @@ _BANDS = {
 }
 _WIDEST_NOMINAL = 0.2  # × the rolling current: a broader nominal would swallow faults
 _MOST_REGIMES = 3  # of one mode
-_ENOUGH_RECALL = 0.9
+_ENOUGH_RECALL = (0.9, 0.7)
 _WORSE_BALANCE = 1.1
 _MOST_MISFIT = 20.0
 _CLEAR_SHARE = 0.25  # of a new mode's rows
@@ -68,10 +68,13 @@ def watchful(model: Model) -> Model:
 def _alert(wheel: Subsystem, most_misfit: float) -> Subsystem:
     """A fault that a fit could not name must not teach it to overlook that fault.
 
-    A known stall is another matter: its current varies so much that it needs the higher limit.
+    A known stall is made broad, since the next one may draw far more current than the first did.
     """
-    if any(wheel.kind(mode) == "stalled" for mode in wheel.automaton.modes):
-        return wheel
+    model = wheel.automaton
+    stalls = np.array([wheel.kind(mode) == "stalled" for mode in model.regime_modes])
+    if stalls.any():
+        least = stalls * model.D[:, 0, DIRECTION] ** 2
+        return replace(wheel, automaton=replace(model, R=np.maximum(model.R, least[:, None, None])))
     limit = min(wheel.novelty.misfit, most_misfit)
     return replace(wheel, novelty=wheel.novelty._replace(misfit=limit))
 
@@ -114,8 +117,9 @@ class Score(NamedTuple):
     log_likelihood: float  # per held-out sample
     recall: float  # the share of the kept faults' rows that it does not call nominal or idle
 
-    def loses_faults(self, before: "Score") -> bool:
-        return self.recall < min(before.recall, _ENOUGH_RECALL)
+    def loses_faults(self, before: "Score", *, has_new_mode: bool) -> bool:
+        """What was marked as unknown is seldom all one fault, so a new mode needs to find less."""
+        return self.recall < min(before.recall, _ENOUGH_RECALL[has_new_mode])
 
 
 class KeptFaults(NamedTuple):
