@@ -69,9 +69,8 @@ def main() -> None:
         Path(os.environ.get("HML_DATA", "../shared/data")) / "husky-terrain"
     )
     seconds = sum((last - first + 1) * log.recording.period for log, _, _, first, last in events)
-    print(
-        f"{len(events)} events in {hours:.2f} h: {len(events) / hours:.1f} an hour, {seconds:.0f} s in all"
-    )
+    rate = len(events) / hours
+    print(f"{len(events)} events in {hours:.2f} h: {rate:.1f} an hour, {seconds:.0f} s in all")
     print(dict(Counter(mode for _, _, mode, _, _ in events)))
     if path:
         plot(events, path)

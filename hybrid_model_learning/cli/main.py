@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from hybrid_model_learning.settings.base import Settings
 
-# Command `name` is `run(settings)` in `cli/name.py`, with `NameSettings` from the module given here.
+# Command `name` is `run(settings)` in `cli/name.py`, with `NameSettings` from this module.
 COMMANDS = {
     "demo": ("analysis", "simulate a faulty rover, learn it and report"),
     "simulate": ("simulation", "write a simulated log and its true modes"),

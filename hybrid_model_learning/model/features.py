@@ -1,7 +1,7 @@
 """A model's inputs as features of the logged signals."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -45,11 +45,30 @@ def feature_series(
     bounds: Ints,
 ) -> Series:
     """The named outputs, with a column of inputs for each feature."""
-    y = np.column_stack([signals[name] for name in outputs])
-    u = np.empty((len(y), len(features)))
+    return series(*feature_columns(signals, outputs, features, bounds), bounds=bounds)
+
+
+def feature_columns(
+    signals: Mapping[str, Floats],
+    outputs: tuple[str, ...],
+    features: Mapping[str, Feature],
+    bounds: Ints,
+) -> tuple[Floats, Floats]:
+    """y and u. A lag that reaches back before a sequence masks the sample.
+
+    It then reads the first value, as zero would kick the state wherever a signal has an offset.
+    """
+    y = np.column_stack([signals[name] for name in outputs]).astype(float, copy=False)
+    u, starts = np.empty((len(y), len(features))), bounds[:-1, None]
     for column, feature in enumerate(features.values()):
         u[:, column] = feature.of(signals[feature.signal], bounds)
-    return series(y, u, bounds=bounds)
+        if feature.form != "difference":
+            early = starts + np.arange(feature.lag) < bounds[1:, None]
+            sequence, offset = np.nonzero(early)
+            first = signals[feature.signal][bounds[sequence]]
+            u[bounds[sequence] + offset, column] = replace(feature, lag=0).of(first, bounds)
+            y[bounds[sequence] + offset] = np.nan
+    return y, u
 
 
 def _shifted(values: Floats, lag: int, bounds: Ints) -> Floats:

@@ -14,6 +14,7 @@ from hybrid_model_learning.inference.regression import filter_regression
 from hybrid_model_learning.inference.small import on_stack, view
 from hybrid_model_learning.inference.tracker import Tracker
 from hybrid_model_learning.model.automaton import UNKNOWN
+from hybrid_model_learning.model.features import feature_columns
 from hybrid_model_learning.pipeline.models import Model, scaled_signals, wheel_signals
 from hybrid_model_learning.telemetry.alignment import Rows
 from hybrid_model_learning.telemetry.grid import ARRIVED, FIRST, RECEIVED, TIME, VALUES
@@ -152,14 +153,13 @@ class LiveModel:
         out.states[:] = np.nan
         for place, (system, tracker, columns) in self._trackers.items():
             signals = scaled_signals(system.signals, self._signals, Rows(self._table).values)
-            inputs = [f.of(signals[f.signal], bounds) for f in system.features.values()]
-            outputs = [signals[name] for name in system.signals.outputs]
+            y, u = feature_columns(signals, system.signals.outputs, system.features, bounds)
             out.loads[:, place] = np.nan
             for k, first in enumerate(out.rows.first.tolist()):
                 if first:
                     tracker.restart()
                 row = start + k
-                chances = tracker.step([y[row] for y in outputs], [u[row] for u in inputs])
+                chances = tracker.step(y[row], u[row])
                 out.modes[k, place] = 0 if tracker.unknown else columns[chances.argmax()]
                 out.probabilities[k, place, columns] = chances
                 out.states[k, place, : len(tracker.state)] = tracker.state

@@ -1,5 +1,7 @@
 """The E-step's statistics, and smoothing in bounded memory."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from reference_inference import random_log, random_model
@@ -115,3 +117,13 @@ def test_packing_loses_nothing(n):
     again = unpack(pack(model), random_model(n, 2, 3, seed=1, guards=model.guards))
     for name, value in vars(model).items():
         assert np.array_equal(getattr(again, name), value), name
+
+
+def test_an_unstable_model_is_smoothed_within_its_filter():
+    model = random_model(4, 2, regimes=1)
+    data = random_log(model, 400, 0)
+    radius = np.abs(np.linalg.eigvals(model.A)).max()
+    unstable = replace(model, A=1.3 / radius * model.A)
+    covariances = smooth_modes(unstable, data).covariances
+    assert np.linalg.eigvalsh(covariances).min() > -1e-6
+    assert np.abs(covariances).max() < 1e4

@@ -43,7 +43,7 @@ def test_a_missing_feature_masks_its_sample_and_holds_its_value():
     signals = {"y": np.arange(6.0), "v": np.array([1, 2, NAN, 4, 5, 6])}
     data = feature_series(signals, ("y",), {"late": Feature("v", 1)}, np.array([0, 4, 6]))
     assert np.array_equal(data.outputs[:, 0], [NAN, 1, 2, NAN, NAN, 5], equal_nan=True)
-    assert data.inputs[:, 0].tolist() == [0, 1, 2, 2, 0, 5]
+    assert data.inputs[:, 0].tolist() == [1, 1, 2, 2, 5, 5]
 
 
 def test_taking_samples_starts_a_sequence_at_each_gap():
