@@ -32,7 +32,7 @@ class Reading(NamedTuple):
     marks: Ints  # as a chunk holds them
     novel: list[str]  # the wheels that did something unknown
     unnamed: list[str]  # those where it is clearly a fault, of a kind that they have no mode for
-    loads: Floats  # (wheels,): the median of the whole load over nominal; NaN unless it rolled
+    loads: Floats  # (wheels,): the median of its own load over nominal; NaN unless it rolled
     series: list[Series]
 
 
@@ -100,9 +100,9 @@ class OnlineWheels:
                         unnamed.append(name)
                 else:
                     marks[here, w] = KINDS.index(wheel.kind(mode))
-            whole = np.sort(own + loads[w, :, 1] - 1)[: np.isfinite(own).sum()]
-            if len(whole) * self._period >= 2 * _LASTING:
-                medians[w] = whole[len(whole) // 2]
+            ordered = np.sort(own[np.isfinite(own)])
+            if len(ordered) * self._period >= 2 * _LASTING:
+                medians[w] = ordered[len(ordered) // 2]
         marks = marks.repeat(self._stride, axis=0)[: len(recording.values)]
         return Reading(marks, novel, unnamed, medians, series)
 
