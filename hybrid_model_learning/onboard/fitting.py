@@ -12,7 +12,7 @@ from hybrid_model_learning.onboard.gate import (
     KeptFaults,
     Score,
     anchored,
-    calibrated_no_worse,
+    calibrated_soundly,
     cautious,
     scores,
     watchful,
@@ -140,7 +140,7 @@ def _learn(job: Job, data: _Data, progress: Progress) -> Outcome:
     working = job.working
     if not working or (job.calibrates and working.drivetrain):
         model = watchful(fit(None))
-        if not working or calibrated_no_worse(model, working, data.held_out):
+        if not working or calibrated_soundly(model, working, data.held_out):
             driving = sum(chunk.driving for chunk in data.chunks)
             message = f"calibrated on {driving:.0f} s of driving"
             fits = scores(model, data.held_out, None)

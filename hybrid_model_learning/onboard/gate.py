@@ -24,7 +24,8 @@ _BANDS = {
 _WIDEST_NOMINAL = 0.2  # × the rolling current: a broader nominal would swallow faults
 _MOST_REGIMES = 3  # of one mode
 _ENOUGH_RECALL = (0.9, 0.7)
-_WORSE_BALANCE = 1.1
+# A narrow early calibration flatters itself on the usual rows, and must not shut out a wider one.
+_WORSE_BALANCE = 2.0
 _MOST_MISFIT = 20.0
 _CLEAR_SHARE = 0.25  # of a new mode's rows
 _CLEAR_TIME = (0.4, 2.0)  # s that must be clear, with that share and without
@@ -147,7 +148,7 @@ def _recall(wheel: Subsystem, data: SubsystemData, faults: Bools) -> float:
     return float(alarming[track.modes[faults]].mean())
 
 
-def calibrated_no_worse(model: Model, before: Model, held_out: Recording) -> bool:
+def calibrated_soundly(model: Model, before: Model, held_out: Recording) -> bool:
     """Two drivetrains mask different rows, so their balances' errors are compared instead."""
     errors = []
     for each in (model, before):

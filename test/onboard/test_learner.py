@@ -188,3 +188,10 @@ def test_hours_of_parking_and_common_faults_push_out_no_rare_fault():
         assert len(buffer.chunks) <= buffer.capacity
     assert rare in buffer.chunks and buffer.chunks[0].number == 0
     assert sum(bool(each.driving) for each in buffer.chunks) >= 0.8 * buffer.capacity
+
+
+def test_an_early_calibration_that_saw_no_reversing_does_not_stay():
+    with onboard() as rover:
+        rover.drive(simulate_rover("mixed", duration=120, seed=7), block=2.0)
+    first, last = (rover.published[end][1].model.drivetrain.wheels[WHEEL] for end in (0, -1))
+    assert (first.current_sign, last.current_sign) == (0, 1)
