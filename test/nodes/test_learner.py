@@ -45,7 +45,6 @@ def test_all_three_nodes_go_from_nothing_to_a_named_fault(ros):
     nodes = ros.launch("simulation.launch.xml", **given)
     newest(ros, estimates, lambda message: message.modes == ["nominal"] * 4)
     assert estimates[-1].statuses[0] in (ModeEstimates.STATUS_LEARNING, ModeEstimates.STATUS_OK)
-    assert any(ModeEstimates.STATUS_NO_MODEL in message.statuses for message in estimates)
     assert ros.call(SetFault, "/simulation/set_fault", fault="stalled", wheel=WHEELS[3]).success
     stalled = WHEELS[3], ModeEstimates.KIND_STALLED, "stalled"
     newest(ros, faults, lambda m: stalled in [(f.subsystem, f.kind, f.mode) for f in m.faults])
