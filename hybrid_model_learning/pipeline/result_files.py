@@ -16,6 +16,7 @@ from hybrid_model_learning.pipeline.models import Model
 from hybrid_model_learning.pipeline.summary import summarise
 from hybrid_model_learning.results.digest import LogDigest
 from hybrid_model_learning.results.mode_tables import ModeColumn, write_events, write_modes
+from hybrid_model_learning.results.overwriting import checksums, keep_copies
 
 
 class LogResult(NamedTuple):
@@ -64,9 +65,13 @@ def gather_results(
     digests = [each.digest for each in results]
     summary = summarise(analysis, digests)
     (scratch / "report.html").write_bytes(report_of(analysis.model, summary, digests))
-    described = json.dumps(summary, indent=2, allow_nan=False) + "\n"
-    for name, text in {"summary.json": described, **texts}.items():
+    for name, text in texts.items():
         (scratch / name).write_text(text, encoding="utf-8")
+    summary["checksums"] = checksums(scratch)
+    replaced = ["summary.json", *(path.name for path in scratch.iterdir())]
+    summary["warnings"] = keep_copies(scratch.parent, replaced) + summary["warnings"]
+    described = json.dumps(summary, indent=2, allow_nan=False) + "\n"
+    (scratch / "summary.json").write_text(described, encoding="utf-8")
     return summary
 
 

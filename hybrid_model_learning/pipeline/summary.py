@@ -17,6 +17,9 @@ from hybrid_model_learning.results.digest import EventTable, GroundEvent, LogDig
 from hybrid_model_learning.results.findings import episodes, ground_findings, own_faults, shares
 from hybrid_model_learning.wheels.kinds import ROLLING_KINDS
 
+_LEAST_ROLLING = 5.0  # seconds
+_NONE_ALONE = "no fault that stands out from slopes and turns, with no other wheel to compare"
+
 
 def summarise(analysis: Analysis, digests: Sequence[LogDigest] | None = None) -> dict[str, Any]:
     """Given `digests`, it reads the logs of `analysis` only for a fitted model's intervals."""
@@ -32,8 +35,23 @@ def summarise(analysis: Analysis, digests: Sequence[LogDigest] | None = None) ->
         "logs": [log.name for log in logs],
         "subsystems": subsystems,
         "ground": [_ground(log, event) for log in logs for event in log.ground],
-        "warnings": list(analysis.warnings),
+        "warnings": [*analysis.warnings, *_too_brief(analysis, subsystems)],
     }
+
+
+def _too_brief(analysis: Analysis, subsystems: dict[str, dict[str, Any]]) -> list[str]:
+    rolled = [
+        sum(
+            use["seconds"]
+            for mode, use in each["use"].items()
+            if each["kinds"].get(mode) in ROLLING_KINDS
+        )
+        for each in subsystems.values()
+        if each["kinds"]
+    ]
+    if not (analysis.fitted and rolled and max(rolled) < _LEAST_ROLLING):
+        return []
+    return [f"the wheels roll for only {max(rolled):.1f} s, which is too little to show a fault"]
 
 
 def _subsystem(subsystem: Subsystem, name: str, logs: Sequence[LogDigest]) -> dict[str, Any]:
@@ -79,7 +97,7 @@ def _use(events: EventTable, seconds: Floats, kind: str) -> dict[str, Any]:
         order = loads.argsort()
         middle = order[weights[order].cumsum().searchsorted(weights.sum() / 2)]
         heading = np.average(events.heading[rolled], weights=weights)
-        use["load_ratio"] = round(float(loads[middle]), 3)
+        use["load_ratio"] = round(max(float(loads[middle]), 0.0), 3)
         use["forward_share"] = round(float(1 + heading) / 2, 3)
     return use
 
@@ -98,10 +116,11 @@ def _ground(log: LogDigest, event: GroundEvent) -> dict[str, Any]:
 def summary_lines(summary: dict[str, Any]) -> list[str]:
     """A line for each subsystem, with a wheel's faults first, and then the ground."""
     lines, width = [], max(map(len, summary["subsystems"]))
+    alone = sum(bool(found["kinds"]) for found in summary["subsystems"].values()) == 1
     for name, found in summary["subsystems"].items():
         parts = [f"{mode} {episodes(use)}" for mode, use in own_faults(found).items()]
         if found["kinds"] and not parts:
-            parts.append("no fault")
+            parts.append(_NONE_ALONE if alone else "no fault")
         lines.append(f"{name:<{width}}  {'; '.join(filter(None, [*parts, shares(found)]))}")
         notes = [guard["effect"] for guard in found["guards"]]
         notes += [f"never seen: {mode}" for mode in found["unseen"] if mode in found["modes"]]

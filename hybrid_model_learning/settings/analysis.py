@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from hybrid_model_learning.queries import ANSWER_ERROR
 from hybrid_model_learning.settings.base import Settings, positional
@@ -34,6 +34,13 @@ class LogSettings(Settings):
         (), description="a folder of .msg files, for types that a bag does not define"
     )
     as_json: bool = Field(False, alias="json", description="print the summary as JSON")
+
+    @field_validator("out")
+    @classmethod
+    def _is_no_file(cls, out: Path) -> Path:
+        if out.exists() and not out.is_dir():
+            raise ValueError(f"{out} is a file, and the results need a folder")
+        return out
 
 
 class FleetSettings(Settings):

@@ -15,12 +15,13 @@ from hybrid_model_learning.wheels.kinds import FAULT_KINDS, ROLLING_KINDS
 from hybrid_model_learning.wheels.nominal import running_sum
 
 HIGH_RATIO, LOW_RATIO = 1.42, 0.67  # loads between these are nominal
+_LEAST_DEPARTURE = {1: HIGH_RATIO - 1, -1: 1 - LOW_RATIO}
 _LEAST_RATIO = -0.5  # a lifted wheel has no load; far less is no wheel's behaviour
 # × the roughness. Fewer than three wheels cannot outvote a slope or a turn.
 _SEPARATION, _SEPARATION_UNAIDED, _SEPARATION_IN_STEPS = 4.0, 6.5, 1.7
 _ABRUPT = 6.0  # × the median step in the load
 _ABRUPT_HERE, _AROUND = 3.5, 30  # × the mean step, within this many rows
-_LEAST_ABRUPT, _BY_CHANCE = 3, 0.2  # abrupt edges that make a fault, beyond this share of all
+_LEAST_ABRUPT, _BY_CHANCE = 2.1, 0.2  # abrupt edges that make a fault, beyond this share of all
 _ERRATIC_TURNS = 0.28  # turns this hard to predict make steps in the load too
 _CLEARER = 0.7  # a regime is judged at this quantile, as some of its samples are doubtful
 _LASTING = 0.5  # seconds: shorter stretches are bumps
@@ -48,8 +49,14 @@ def regime_use(
     likeliest, modes = beliefs.regime_probabilities.argmax(axis=1), beliefs.modes
     lasting, rolling = _lasting(modes, data, period), np.isfinite(load)
     departures = (load - 1) / _doubt(data.table, drivetrain)
+    ratios = _usual_ratios(model, data.table[rolling], drivetrain)
     changes = np.flatnonzero(np.diff(modes, prepend=modes[0]))
-    steps = {way: _abrupt_steps(way * departures, data.fresh) for way in (-1, 1)}
+    abrupt = {
+        way: _abrupt_edges(
+            way * departures, (way * (ratios - 1) >= least)[likeliest], changes, data.fresh, least
+        )
+        for way, least in _LEAST_DEPARTURE.items()
+    }
     aided = len(drivetrain.wheels) > 2
     separation = _SEPARATION if aided else _SEPARATION_UNAIDED
     steps_tell = aided or drivetrain.turn_doubt < _ERRATIC_TURNS
@@ -57,21 +64,16 @@ def regime_use(
     friction = drivetrain.friction + drivetrain.viscous * drivetrain.top_speed / 2
     measurable = friction > drivetrain.rolling_current / 4 or drivetrain.roughness < 0.5
     found = []
-    for regime, ratio in enumerate(_usual_ratios(model, data.table[rolling], drivetrain)):
+    for regime, ratio in enumerate(ratios):
         here, way = likeliest == regime, 1 if ratio > 1 else -1
         seen = way * departures[here & rolling]
         agrees = len(seen) > 0 and np.median(seen) > 0
         agrees = agrees and (ratio >= HIGH_RATIO or _LEAST_RATIO < ratio <= LOW_RATIO)
         kind = "nominal" if not agrees else "high_load" if way > 0 else "low_load"
-        least = HIGH_RATIO - 1 if way > 0 else 1 - LOW_RATIO
-        jumps = np.append(
-            steps[way][changes[here[changes]]], -steps[way][changes[here[changes - 1]]]
-        )
-        jumps = jumps[np.isfinite(jumps)]
-        abrupt = (jumps >= least).sum() - _BY_CHANCE * len(jumps)
-        needed = _SEPARATION_IN_STEPS if abrupt >= _LEAST_ABRUPT and steps_tell else separation
+        in_steps = steps_tell and abrupt[way] >= _LEAST_ABRUPT
+        needed = _SEPARATION_IN_STEPS if in_steps else separation
         distance = np.quantile(seen, _CLEARER) if agrees and measurable else 0.0
-        distinct = distance >= max(least, needed * drivetrain.roughness)
+        distinct = distance >= max(_LEAST_DEPARTURE[way], needed * drivetrain.roughness)
         seconds = period * lasting[here].sum()
         distinct = distinct and seconds * distance**2 >= _LEAST_TIME  # A mild one needs longer.
         lasts = seconds >= max(_LEAST_TIME, period * here.sum() / 2)
@@ -100,6 +102,15 @@ def _doubt(table: Floats, drivetrain: Drivetrain) -> Floats:
     others = table[:, TURNING], table[:, SHARED], drivetrain.inertia * table[:, ACCELERATION]
     creeping = np.abs(table[:, VELOCITY]) < _CREEP * drivetrain.top_speed
     return np.hypot(1, np.abs(others).sum(axis=0) / drivetrain.rolling_current) + creeping
+
+
+def _abrupt_edges(
+    departure: Floats, inside: Bools, changes: Ints, fresh: Bools, least: float
+) -> float:
+    """How many more of the stretches `inside` begin or end in a step than chance would give."""
+    steps = _abrupt_steps(departure, fresh)
+    jumps = np.append(steps[changes[inside[changes]]], -steps[changes[inside[changes - 1]]])
+    return float((jumps >= least).sum() - _BY_CHANCE * np.isfinite(jumps).sum())
 
 
 def _abrupt_steps(departure: Floats, fresh: Bools) -> Floats:

@@ -186,3 +186,25 @@ def test_the_husky_runs_as_two_wheels_have_no_fault_mode(hml, real_data, tmp_pat
     assert hml("learn", real_data / "husky-terrain", "--out", tmp_path)[0] == 0
     wheels = summary(tmp_path)["subsystems"].values()
     assert [set(wheel["modes"]) for wheel in wheels] == [{"nominal", "idle"}] * 2
+
+
+def test_edits_and_strangers_files_are_never_lost(hml, bag, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    assert "report.html.1.bak" in hml("learn", bag, "--out", tmp_path)[2]
+    assert ".bak" not in hml("learn", bag, "--out", tmp_path)[2]
+    corrected = (tmp_path / "events.csv").read_text().replace("idle", "parked")
+    (tmp_path / "events.csv").write_text(corrected)
+    assert "events.csv.1.bak" in hml("estimate", tmp_path, bag, "--out", tmp_path)[2]
+    copies = {path.name: path.read_text() for path in tmp_path.glob("*.bak")}
+    assert copies == {"report.html.1.bak": "mine", "events.csv.1.bak": corrected}
+
+
+def test_a_brief_log_and_a_lone_wheel_say_what_they_cannot_show(hml, bag, tmp_path):
+    current, velocity = (
+        f"/joint_states.{field}[left_rear_wheel_joint]" for field in ("effort", "velocity")
+    )
+    _, out, error = hml(
+        "learn", bag, "--end", 5, "--current", current, "--velocity", velocity, "--out", tmp_path
+    )
+    assert "no other wheel to compare" in out
+    assert "too little to show a fault" in error

@@ -169,3 +169,8 @@ def test_modes_is_a_wheels_most(sticking):
     run, _ = sticking
     result = hml.learn(**measured(run), period=run.period, modes=2)
     assert all(modes == {"nominal", "idle"} for modes in modes_of(result))
+
+
+def test_a_lone_wheels_few_abrupt_episodes_make_a_mode():
+    run = hml.simulate("sticking", duration=90)
+    assert "high_load" in hml.learn(**measured(run, run.faults[0].wheel), period=run.period).modes
