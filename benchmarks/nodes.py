@@ -4,10 +4,13 @@
 """
 
 import argparse
+import json
+import math
 import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,7 @@ sys.path += [str(ROOT), str(ROOT / "test" / "nodes")]
 from harness import Ros, cpu_seconds, megabytes  # noqa: E402
 from hybrid_model_learning.msg import ModeEstimates  # noqa: E402
 
+from benchmarks.gaps import Gap  # noqa: E402
 from benchmarks.onboard_drive import Onboard, recording_of_run  # noqa: E402
 from hybrid_model_learning.nodes.messages import make  # noqa: E402
 from hybrid_model_learning.nodes.topics import STREAM  # noqa: E402
@@ -121,7 +125,7 @@ class Rig:
                     answered[side, k] = taken[1]["source_timestamp"]
 
 
-def at_200_hz(ros: Ros, seconds: float) -> None:
+def at_200_hz(ros: Ros, seconds: float) -> Iterator[Gap]:
     rig = Rig(ros, 200.0, relay=True)
     loop = ros.run(sys.executable, NEIGHBOURS, "loop")
     for phase in ("as usual", "with one batch fit after another"):
@@ -141,10 +145,15 @@ def at_200_hz(ros: Ros, seconds: float) -> None:
             one, other = np.quantile(ours, share), np.quantile(theirs, share)
             print(f"  latency, {name}: {one:.2f} ms; relay {other:.2f} ms; ratio {one / other:.2f}")
         print(f"  a neighbouring 100 Hz loop wakes {jitter:.2f} ms late at the 99th percentile")
+        job, relay = f"six wheels at 200 Hz, {phase}", 100 * cpu["relay"]
+        share = 100 * cpu["mode_estimator"]
+        yield Gap("node", f"CPU, {job}", share, "%", math.nan, "relay", relay, 1.3 * relay)
+        latency = f"99th percentile latency, {job}"
+        yield Gap("node", latency, one, "ms", math.nan, "relay", other, 2 * other)
     loop.judged = rig.nodes["relay"].judged = True
 
 
-def at_1_khz(ros: Ros, seconds: float) -> None:
+def at_1_khz(ros: Ros, seconds: float) -> Iterator[Gap]:
     rig = Rig(ros, 1000.0, relay=False)
     ros.run(sys.executable, NEIGHBOURS, "requester").judged = True
     cpu, (ours,), lost = rig.play(seconds)
@@ -157,17 +166,22 @@ def at_1_khz(ros: Ros, seconds: float) -> None:
     print(
         "  peak MB: " + ", ".join(f"{n} {megabytes(pid, 'VmHWM'):.0f}" for n, pid in pids.items())
     )
+    peak = max(megabytes(pid, "VmHWM") for pid in pids.values())
+    yield Gap("node", "samples lost at 1 kHz", lost, "", peak, allowed=0.5, allowed_megabytes=300)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15.0, help="of each measurement")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--gaps", type=Path, help="a file for the figures, as JSON")
+    options, gaps = parser.parse_args(), []
     del os.environ["ROS_PYTHON_CHECK_FIELDS"]  # It is for tests, and would slow every node.
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} before the start")
     for domain, measure in enumerate((at_200_hz, at_1_khz), 11):
         with tempfile.TemporaryDirectory() as folder, Ros(Path(folder), domain, quiet=True) as ros:
-            measure(ros, seconds)
+            gaps += measure(ros, options.seconds)
+    if options.gaps:
+        options.gaps.write_text(json.dumps(gaps))
 
 
 if __name__ == "__main__":

@@ -156,7 +156,7 @@ def _motion(wheel: Floats, peers: float, grip: float, constants: Floats) -> int:
         return STILL
     wheel[DIRECTION] = math.copysign(1.0, wheel[COMMAND] if asked > abs(peers) else peers)
     if current < _NO_CURRENT * constants[ROLLING] and max(abs(peers), asked) > _BRISK * top:
-        return UNPOWERED
+        return DRIVEN if abs(peers) > _URGENT * top else UNPOWERED
     return HELD if abs(peers) > _BRISK * top or asked > _URGENT * top else WAITING
 
 

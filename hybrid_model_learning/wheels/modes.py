@@ -33,6 +33,7 @@ from hybrid_model_learning.wheels.templates import (
 from hybrid_model_learning.wheels.verdicts import judge, regime_use
 
 _NOVEL_MISFIT, _NOVEL_OVER_USUAL, _NOVEL_TIME = 5.5, 25.0, 0.25
+_MOST_RAISE, _SMOOTH = 4.0, 0.12
 _ROUNDS = 4
 _DIRECTION_GUARD = Guard("velocity", 0.0)
 _GUARD_DEVIANCE = 9.0  # by chance, 3 times in 1,000
@@ -167,4 +168,6 @@ def _novelty(beliefs: Posterior, wheel: WheelData, drivetrain: Drivetrain) -> No
     rolling = beliefs.misfit[np.isfinite(wheel.load)]
     limit = max(_NOVEL_MISFIT, _NOVEL_OVER_USUAL * float(np.median(rolling)) if len(rolling) else 0)
     usual = Novelty(limit, max(round(samples / stride), 3)).above(beliefs.misfit)
-    return usual._replace(samples=samples)
+    # On smooth ground, a fault that was too brief to make a mode must not hide its next episode.
+    most = limit * _MOST_RAISE * max(drivetrain.roughness / _SMOOTH, 1.0) ** 2
+    return Novelty(min(usual.misfit, most), samples)

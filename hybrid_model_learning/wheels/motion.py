@@ -15,7 +15,7 @@ _NEVER = -25.0  # finite, so that an operator's answer can overrule it
 _BY_KIND = np.array(
     [
         # nominal, idle, high_load, low_load, stalled
-        [0.0, _NEVER, 0.0, 0.0, _NEVER],  # moving
+        [0.0, _NEVER, 0.0, -0.1, _NEVER],  # moving: where a slip would look nominal, nominal wins
         [_NEVER, 0.0, _NEVER, _NEVER, _NEVER],  # still
         [-5.0, 0.0, -0.5, -5.0, -0.3],  # waiting
         [-8.0, -1.5, -0.7, -8.0, 0.0],  # held
