@@ -1,6 +1,6 @@
 """How well wheels' faults are found with no options, on ten-minute simulated drives.
 
-python -m benchmarks.wheels [--seeds 10] [--random 20] [--first-seed 100]
+python -m benchmarks.wheels [--seeds 10] [--random 20] [--first-seed 300]
 """
 
 import argparse
@@ -61,7 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="drives of the default rover")
     parser.add_argument("--random", type=int, default=20, help="random rovers")
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=300)
     options = parser.parse_args()
     first = options.first_seed
     table("Six wheels at 50 Hz", [(ROVERS["default"], first + n) for n in range(options.seeds)])

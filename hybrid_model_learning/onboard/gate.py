@@ -12,8 +12,9 @@ from hybrid_model_learning.onboard.clarity import clear_rows, scales_of
 from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
 from hybrid_model_learning.pipeline.tracks import track_subsystem
 from hybrid_model_learning.telemetry.recording import Recording
-from hybrid_model_learning.wheels.balance import DIRECTION, VELOCITY
+from hybrid_model_learning.wheels.balance import DIRECTION
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
+from hybrid_model_learning.wheels.templates import with_broad_faults
 from hybrid_model_learning.wheels.verdicts import HIGH_RATIO, LOW_RATIO
 
 _BANDS = {
@@ -33,10 +34,7 @@ _CLEAR_TIME = (0.4, 2.0)  # s that must be clear, with that share and without
 
 def load_ratios(wheel: Subsystem, drivetrain: Drivetrain) -> Floats:
     """Each regime's load over the drivetrain's nominal one, at half the top speed."""
-    D = wheel.automaton.D[:, 0]
-    excess = D[:, DIRECTION] - drivetrain.friction
-    excess = excess + (D[:, VELOCITY] - drivetrain.viscous) * drivetrain.top_speed / 2
-    return 1 + excess / drivetrain.rolling_current
+    return 1 + drivetrain.excess(wheel.automaton.D) / drivetrain.rolling_current
 
 
 def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Subsystem:
@@ -44,7 +42,7 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
     modes = wheel.automaton.regime_modes
     had = before.automaton.regime_modes
     kept = [r for r, m in enumerate(modes) if modes[:r].count(m) < max(_MOST_REGIMES, had.count(m))]
-    wheel = _alert(wheel, max(before.novelty.misfit, Novelty().misfit))
+    wheel = _alert(wheel, max(before.novelty.misfit, Novelty().misfit), drivetrain)
     wheel = replace(wheel, automaton=wheel.automaton.select(kept))
     ratios, earlier = load_ratios(wheel, drivetrain), load_ratios(before, drivetrain)
     for regime, mode in enumerate(wheel.automaton.regime_modes):
@@ -62,22 +60,17 @@ def anchored(wheel: Subsystem, before: Subsystem, drivetrain: Drivetrain) -> Sub
 
 
 def watchful(model: Model) -> Model:
-    wheels = {name: _alert(model.subsystems[name], _MOST_MISFIT) for name in model.wheels}
+    if not (drivetrain := model.drivetrain):
+        return model
+    wheels = {n: _alert(model.subsystems[n], _MOST_MISFIT, drivetrain) for n in model.wheels}
     return replace(model, subsystems={**model.subsystems, **wheels})
 
 
-def _alert(wheel: Subsystem, most_misfit: float) -> Subsystem:
-    """A fault that a fit could not name must not teach it to overlook that fault.
-
-    A known stall is made broad, since the next one may draw far more current than the first did.
-    """
-    model = wheel.automaton
-    stalls = np.array([wheel.kind(mode) == "stalled" for mode in model.regime_modes])
-    if stalls.any():
-        least = stalls * model.D[:, 0, DIRECTION] ** 2
-        return replace(wheel, automaton=replace(model, R=np.maximum(model.R, least[:, None, None])))
-    limit = min(wheel.novelty.misfit, most_misfit)
-    return replace(wheel, novelty=wheel.novelty._replace(misfit=limit))
+def _alert(wheel: Subsystem, most_misfit: float, drivetrain: Drivetrain) -> Subsystem:
+    """A fault that a fit could not name must not teach it to overlook that fault."""
+    novelty = wheel.novelty._replace(misfit=min(wheel.novelty.misfit, most_misfit))
+    broad = with_broad_faults(wheel.automaton, wheel.kinds, drivetrain)
+    return replace(wheel, automaton=broad, novelty=novelty)
 
 
 def cautious(wheel: Subsystem, before: Subsystem) -> Subsystem:

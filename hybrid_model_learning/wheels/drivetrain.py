@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.wheels.balance import COLUMNS, TERMS, fill_tables
+from hybrid_model_learning.wheels.balance import COLUMNS, DIRECTION, TERMS, VELOCITY, fill_tables
 
 MOST_WINDOW = 200
 
@@ -82,6 +82,13 @@ class Drivetrain:
         nominal = (self.friction, self.viscous, self.inertia, *self.turning)
         mounts = np.array([astuple(mounting) for mounting in self.wheels.values()], float)
         return mounts, np.array([*speeds, *currents, *nominal], float)
+
+    def excess(self, D: Floats, speed: float | None = None) -> Floats:
+        """Each regime's current above nominal, straight and level; by default at half speed."""
+        viscous = (D[:, 0, VELOCITY] - self.viscous) * (
+            self.top_speed / 2 if speed is None else speed
+        )
+        return D[:, 0, DIRECTION] - self.friction + viscous
 
     def empty_rows(self, wheels: int, rows: int, *, terms: bool = False) -> WheelRows:
         return WheelRows(

@@ -28,6 +28,7 @@ from hybrid_model_learning.wheels.templates import (
     at_rate,
     fit_near,
     template_model,
+    with_broad_faults,
     with_rare_unknown,
 )
 from hybrid_model_learning.wheels.verdicts import judge, regime_use
@@ -94,7 +95,13 @@ def learn_wheel(
         fit = fit_near(fit.model.with_guards([_DIRECTION_GUARD]), data, kinds, drivetrain)
     kinds = {mode: kinds[mode] for mode in fit.model.modes}
     novelty = _novelty(beliefs, wheel, drivetrain)
-    return WheelFit(at_rate(fit.model, 1 / stride), kinds, novelty, fit, data)
+    return WheelFit(
+        with_broad_faults(at_rate(fit.model, 1 / stride), kinds, drivetrain),
+        kinds,
+        novelty,
+        fit,
+        data,
+    )
 
 
 def _start(

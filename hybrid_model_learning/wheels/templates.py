@@ -25,6 +25,7 @@ TEMPLATES = (
     ("low_load", 0.4, 0.3),
     ("stalled", 0.0, 0.0),
 )
+_STRENGTH_SPREAD = 0.22  # of a high load's excess
 _TAIL_DOF = 4.0
 # × the rolling current. Small deviations last for seconds, and would else add up to a fault.
 _LEAST_NOISE = 0.18
@@ -84,6 +85,16 @@ def with_rare_unknown(model: Automaton, period: float) -> Automaton:
     transitions[:, unseen] = min(period / _FAULT_DWELL, 0.5) * model.initial_probability * ~unseen
     transitions[:, :, unseen] = np.where(unseen, 1.0, period / _TIME_BETWEEN_STALLS)[:, None]
     return replace(model, transitions=normalised(transitions))
+
+
+def with_broad_faults(
+    model: Automaton, kinds: Mapping[str, str], drivetrain: Drivetrain
+) -> Automaton:
+    """A fault's next episode may be much stronger or weaker, and is then still that fault."""
+    kind = np.array([kinds[mode] for mode in model.regime_modes])
+    level, excess = model.D[:, 0, DIRECTION], drivetrain.excess(model.D)
+    least = np.select([kind == "stalled", kind == "high_load"], [level, _STRENGTH_SPREAD * excess])
+    return replace(model, R=np.maximum(model.R, least[:, None, None] ** 2))
 
 
 def frozen_entries(model: Automaton, kinds: Mapping[str, str]) -> Frozen:

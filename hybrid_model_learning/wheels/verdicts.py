@@ -9,13 +9,13 @@ from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.inference.passes import Posterior
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.series import Series
-from hybrid_model_learning.wheels.balance import ACCELERATION, DIRECTION, SHARED, TURNING, VELOCITY
+from hybrid_model_learning.wheels.balance import ACCELERATION, SHARED, TURNING, VELOCITY
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, ROLLING_KINDS
 from hybrid_model_learning.wheels.nominal import running_sum
 
-HIGH_RATIO, LOW_RATIO = 1.42, 0.67  # loads between these are nominal
-_LEAST_DEPARTURE = {1: HIGH_RATIO - 1, -1: 1 - LOW_RATIO}
+HIGH_RATIO, LOW_RATIO = 1.42, 0.75  # loads between these are nominal
+_LEAST_DEPARTURE = {1: 0.42, -1: 0.33}  # in the load that was seen
 _LEAST_RATIO = -0.5  # a lifted wheel has no load; far less is no wheel's behaviour
 # × the roughness. Fewer than three wheels cannot outvote a slope or a turn.
 _SEPARATION, _SEPARATION_UNAIDED, _SEPARATION_IN_STEPS = 4.0, 6.5, 1.7
@@ -28,11 +28,13 @@ _LASTING = 0.5  # seconds: shorter stretches are bumps
 _LONG = 3.0  # seconds: such a stretch lasts, even where its current says nothing
 _LEAST_TIME = 0.8  # seconds in lasting stretches that make a mode
 _CREEP = 0.07  # × the top speed
+_REFINEMENT_BAND = 0.2  # a regime further from nominal may yet prove to be a fault
 _LEAST_REFINEMENT = 0.05  # of the rolling time, for a second nominal regime
 
 
 class RegimeUse(NamedTuple):
     seconds: float
+    ratio: float
     lasts: bool
     load_kind: str  # by its model in usual driving, if the load where it was seen agrees
     distinct: bool  # far from nominal for this ground, or entered and left in steps
@@ -77,7 +79,7 @@ def regime_use(
         seconds = period * lasting[here].sum()
         distinct = distinct and seconds * distance**2 >= _LEAST_TIME  # A mild one needs longer.
         lasts = seconds >= max(_LEAST_TIME, period * here.sum() / 2)
-        found.append(RegimeUse(period * here.sum(), lasts, kind, bool(distinct)))
+        found.append(RegimeUse(period * here.sum(), ratio, lasts, kind, bool(distinct)))
     return found
 
 
@@ -92,9 +94,7 @@ def _lasting(modes: Ints, data: Series, period: float) -> Bools:
 def _usual_ratios(model: Automaton, rolling: Floats, drivetrain: Drivetrain) -> Floats:
     """Each regime's load over nominal, straight on level ground at the wheel's median speed."""
     speed = np.median(np.abs(rolling[:, VELOCITY])) if len(rolling) else 0.0
-    excess = model.D[:, 0, DIRECTION] - drivetrain.friction
-    excess += speed * (model.D[:, 0, VELOCITY] - drivetrain.viscous)
-    return 1 + excess / drivetrain.rolling_current
+    return 1 + drivetrain.excess(model.D, float(speed)) / drivetrain.rolling_current
 
 
 def _doubt(table: Floats, drivetrain: Drivetrain) -> Floats:
@@ -146,7 +146,9 @@ def judge(
             verdicts.append("nominal")
         else:
             usual = regime.seconds > _LEAST_REFINEMENT * rolling
-            verdicts.append("nominal" if usual and regime.load_kind == "nominal" else None)
+            verdicts.append(
+                "nominal" if usual and abs(regime.ratio - 1) < _REFINEMENT_BAND else None
+            )
     return verdicts if most_modes is None else _at_most(most_modes, verdicts, use)
 
 
