@@ -37,6 +37,7 @@ class ChannelWatch:
         self._columns = layout.columns.reshape(-1, 3).astype(np.int64)  # There may be no wheels.
         self._scales = layout.scales.reshape(-1, 3)
         self._state = np.zeros((len(wheels), 2, _SLOTS))
+        self._state[..., _VERDICT] = SILENT  # until it has been heard
         self._peers = np.full(len(wheels), -1)
         self._limits = np.array([period, frozen_time or math.inf, 0.0, math.inf])
 
@@ -62,6 +63,10 @@ class ChannelWatch:
         return self._state[..., _VERDICT] != HEALTHY
 
     @property
+    def frozen(self) -> Bools:
+        return self._state[..., _VERDICT] == FROZEN
+
+    @property
     def ages(self) -> Floats:
         """(wheels, 2): seconds since each channel last changed."""
         return self._state[..., _AGE]
@@ -72,10 +77,11 @@ class ChannelWatch:
         return bool((self._state[..., _REPEATS][~self.dead] > _LEAST_REPEATS / 4).any())
 
     def complaints(self) -> dict[str, str]:
-        """What is wrong, for each wheel with a dead channel."""
+        """What is wrong, for each wheel with a dead channel. A first value may take a while."""
         found: dict[str, list[str]] = {}
         names = list(self._wheels)
-        for w, role in zip(*np.nonzero(self.dead), strict=True):
+        overdue = self._state[..., _SILENCE] > _SILENT_TIME
+        for w, role in zip(*np.nonzero(self.frozen | (self.dead & overdue)), strict=True):
             wheel, channel = self._wheels[names[w]], self._state[w, role]
             what = "is absent or NaN"
             if channel[_VERDICT] == FROZEN:

@@ -7,7 +7,14 @@ import numpy as np
 
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.onboard.answers import AnswerBook, stretch_between
-from hybrid_model_learning.onboard.buffer import CHUNK_TIME, Buffer, Chunk, in_order, recording_of
+from hybrid_model_learning.onboard.buffer import (
+    CHUNK_TIME,
+    Buffer,
+    Chunk,
+    Stretch,
+    in_order,
+    recording_of,
+)
 from hybrid_model_learning.onboard.fitting import Cause, Job, Outcome
 from hybrid_model_learning.onboard.gate import load_ratios
 from hybrid_model_learning.onboard.ledger import Ledger
@@ -126,6 +133,7 @@ class Learner:
         else:
             self._cut()
             stretch = stretch_between(subsystem, start, end, self.buffer.chunks)
+            self._check_measured(stretch)
         if not self._ledger.save():  # An answer means nothing without its model's signals.
             raise InputError(f"the answer could not be saved: {self._ledger.trouble}")
         self.answers.add(stretch, mode)
@@ -142,6 +150,15 @@ class Learner:
     def close(self) -> None:
         self._cut()
         self.save()
+
+    def _check_measured(self, stretch: Stretch) -> None:
+        own, first = self.subsystems[stretch.subsystem], stretch.first - stretch.chunks[0].number
+        values = self._recording(stretch.chunks).values[first:][: stretch.last - stretch.first + 1]
+        heard = dict(zip(self.recorder.signals, np.isfinite(values).any(axis=0), strict=True))
+        needed = [str(own.current), str(own.velocity)] if own.is_wheel else list(own.outputs)
+        lacking = [signal for signal in needed if not heard[signal]]
+        if lacking and (own.is_wheel or lacking == needed):
+            raise InputError(f"{lacking[0]} is absent or frozen throughout that stretch")
 
     def _cut(self) -> None:
         for chunk in self.recorder.cut():

@@ -1,4 +1,4 @@
-"""Cuts the stream of rows into chunks, with dead channels blanked and the driving timed."""
+"""Cuts the stream of rows into chunks, with frozen channels blanked and the driving timed."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Recorder:
         self._scales = layout.scales.reshape(-1, 3)
         self._length = max(round(CHUNK_TIME / period), 10)
         self._tables: list[Floats] = []
-        self._dead = self.channels.dead
+        self._spoiled = np.zeros((len(wheels), 2), int)  # each channel's leading rows that wait
         self._waiting = 0
         self.number = 0  # of the next chunk's first row
         self.top_speed = 0.0
@@ -35,10 +35,12 @@ class Recorder:
         while len(table):
             room = self._length - self._waiting % self._length
             piece, table = table[:room], table[room:]
+            frozen = self.channels.frozen
             if self.channels.push(Rows(piece)):
-                self._dead |= self.channels.dead
+                frozen |= self.channels.frozen
             self._tables.append(piece)
             self._waiting += len(piece)
+            self._spoiled[frozen] = self._waiting
             # A channel that is freezing must not be learned as a fault before it is found out.
             if self._waiting >= self._length * (1 + self.channels.in_doubt):
                 chunks += self.cut()
@@ -50,21 +52,22 @@ class Recorder:
             return []
         rows = Rows(np.concatenate(self._tables))
         values = np.where(np.abs(rows.values) < _LARGEST, rows.values, np.nan).astype(np.float32)
-        values[:, self._columns[self._dead.any(axis=1), 0]] = np.nan
-        values[:, self._columns[self._dead[:, 1], 1]] = np.nan
+        for w, role in zip(*np.nonzero(self._spoiled), strict=True):
+            # A current means nothing without its velocity.
+            values[: self._spoiled[w, role], self._columns[w, : role + 1]] = np.nan
         marks = np.zeros((len(values), len(self._columns)), np.int8)
         chunk = Chunk(self.number, rows.time.copy(), values, rows.arrived, rows.first, marks)
         chunk.driving = self._driving(values)
         self.number += len(chunk)
-        self._tables, self._waiting, self._dead = [], 0, self.channels.dead
+        self._tables, self._waiting, self._spoiled[:] = [], 0, 0
         return [chunk]
 
     def _driving(self, values: Floats) -> float:
-        """Seconds in which wheels with a current rolled. Other systems count whenever they vary."""
+        """Seconds in which measured wheels rolled. Other systems count whenever they vary."""
         if not len(self._columns):
             varies = np.fmax.reduce(values) > np.fmin.reduce(values)
             return len(values) * self.period * bool(varies.any())
-        alive = np.isfinite(values[:, self._columns[:, 0]]).any(axis=0)
+        alive = np.isfinite(values[:, self._columns[:, :2]]).any(axis=0).all(axis=1)
         width = max(round(1 / self.period), 5)
         if not alive.any() or len(values) < width:
             return 0.0

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid_model_learning.arrays import Bools
 from hybrid_model_learning.inference.novelty import unknown_samples
 from hybrid_model_learning.inference.passes import Posterior, smooth_modes
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton, check_sizes
 from hybrid_model_learning.queries.answers import Answered, answered, meanings, name_key
+from hybrid_model_learning.wheels.balance import CURRENT, HELD
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, KINDS, ROLLING_KINDS
 from hybrid_model_learning.wheels.modes import WheelData, WheelFit
@@ -61,6 +63,11 @@ def name_wheels(
     ]
 
 
+def _shown(data: WheelData) -> Bools:
+    """The rows that show what the wheel does. Elsewhere its likeliest mode is a mere prior."""
+    return np.isfinite(data.table[:, CURRENT]) | (data.motions == HELD)
+
+
 def _read(found: WheelFit, data: WheelData, said: Answered) -> _Wheel:
     if not said.names:
         return _Wheel(found, data, said, None, [])
@@ -68,11 +75,11 @@ def _read(found: WheelFit, data: WheelData, said: Answered) -> _Wheel:
     beliefs = smooth_modes(found.fit.model, found.data)
     rule = found.novelty._replace(samples=max(found.novelty.samples // data.chosen.stride, 3))
     novel = unknown_samples(beliefs.misfit, found.data.fresh, rule, causal=False)
-    likeliest, readings = beliefs.modes, []
+    likeliest, shown, readings = beliefs.modes, _shown(data), []
     idle = np.array([found.kinds[mode] == "idle" for mode in modes])[likeliest]
     for index, answer in enumerate(said.answers):
-        owned = said.owner[answer.first_row : answer.last_row + 1] == index
-        rows = answer.first_row + np.flatnonzero(owned)
+        span = slice(answer.first_row, answer.last_row + 1)
+        rows = answer.first_row + np.flatnonzero((said.owner[span] == index) & shown[span])
         if answer.mode == UNKNOWN or not len(rows):
             continue
         rows = rows if idle[rows].mean() >= _PARKED else rows[~idle[rows]]
@@ -207,9 +214,9 @@ def _handed_over(
     """A fault that the operator calls something else wherever it was found is no such fault."""
     assert wheel.beliefs is not None
     likeliest, modes = wheel.beliefs.regime_probabilities.argmax(axis=1), list(model.regime_modes)
-    kept = list(range(model.regimes))
-    for regime in np.unique(likeliest).tolist():
-        codes, mode = said.codes[likeliest == regime], modes[regime]
+    kept, shown = list(range(model.regimes)), _shown(wheel.data)
+    for regime in np.unique(likeliest[shown]).tolist():
+        codes, mode = said.codes[shown & (likeliest == regime)], modes[regime]
         counts = np.bincount(codes[codes >= 0], minlength=len(said.names))
         counts[[mode in meanings(name, model.modes, kinds) for name in said.names]] = 0
         needed = any(meanings(n, model.modes, kinds) == [mode] for n in wheel.said.names)

@@ -195,3 +195,18 @@ def test_an_early_calibration_that_saw_no_reversing_does_not_stay():
         rover.drive(simulate_rover("mixed", duration=120, seed=7), block=2.0)
     first, last = (rover.published[end][1].model.drivetrain.wheels[WHEEL] for end in (0, -1))
     assert (first.current_sign, last.current_sign) == (0, 1)
+
+
+@pytest.mark.parametrize("lost", [np.nan, 1.25])
+def test_a_label_just_after_a_dead_channel_names_the_fault(lost):
+    run = simulate_rover(duration=START + 3, seed=1, faults=[Fault(2, "sticking", START, 999, 2.5)])
+    run.current[(run.time > START - 8) & (run.time < START), 2] = lost
+    with onboard() as rover:
+        rover.drive(run, block=0.1)
+        with pytest.raises(InputError, match="absent or frozen throughout"):
+            rover.learner.answer("rubs", "", WHEEL, EPOCH + START - 0.9, EPOCH + START - 0.3)
+        rover.learner.answer("rubs", "", WHEEL, EPOCH + START + 0.5, 0)
+        rover.work()
+    wheels = rover.ledger.in_force.model.subsystems
+    assert wheels[WHEEL].kinds["rubs"] == "high_load"
+    assert all("nominal" in wheel.names for wheel in wheels.values())

@@ -93,3 +93,13 @@ def test_one_name_a_log_needs_no_stillness_named(run):
     assert set(result.track("wheel_2", 0).labels) == {"sand"}
     assert set(result.track("wheel_2", 1).labels) == {"rock"}
     assert result.model.subsystems["wheel_2"].kinds["sand"] == "nominal"
+
+
+@pytest.mark.parametrize("lost", [["current"], ["velocity"], ["current", "velocity"]])
+def test_a_name_claims_no_mode_from_rows_that_show_nothing(run, lost):
+    name, first, last = stretch(run, "nominal", 1)
+    signals = {role: getattr(run, role).copy() for role in ("current", "velocity")}
+    for role in lost:
+        signals[role][first - 10 : last + 10, 1] = np.nan
+    result = hml.learn(**signals, period=run.period, labels=[hml.Answer(name, first, last, "rubs")])
+    assert not any("rubs" in wheel.names for wheel in result.model.subsystems.values())
