@@ -194,6 +194,8 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
                 findings.append(Finding(name, ERROR, complaints[name]))
             elif name in faults:
                 findings.append(Finding(name, WARN, faults[name]))
+            elif revision and estimator and name in estimator.unmonitored:
+                findings.append(Finding(name, WARN, "not heard yet"))
             else:
                 findings.append(Finding(name, OK, "no fault" if revision else "no model"))
         return findings

@@ -124,3 +124,17 @@ def test_a_parked_drive_that_reports_zero_and_a_slow_current_are_healthy(drive):
     assert (drive.go(10, 0.0, spoil=off)[-1] == "idle").all()
     drive.go(10, spoil=slow)
     assert drive.estimator.channels.complaints() == {}
+
+
+@pytest.mark.parametrize("channel", ["current", "velocity"])
+def test_a_wheel_is_unknown_until_it_has_been_heard(healthy_file, channel):
+    def absent(run):
+        getattr(run, channel)[:, 2] = np.nan
+
+    with Onboard(ROVER.names, ROVER.period, model=healthy_file, learning="off") as onboard:
+        drive = Drive(onboard)
+        assert (drive.go(1, spoil=absent)[:, 2] == "unknown").all()
+        assert drive.estimator.unmonitored == [ROVER.names[2]]
+        assert drive.estimator.channels.complaints() == {}
+        assert drive.go(1)[-1, 2] == "nominal"
+        assert (drive.estimator.unmonitored, onboard.raised) == ([], [])
