@@ -9,6 +9,7 @@ from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.compiled import lean_kernel, step
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.onboard.clarity import clarity, scales_of
+from hybrid_model_learning.onboard.ground import HeavyGround
 from hybrid_model_learning.onboard.kinds import KIND_NAMES
 from hybrid_model_learning.pipeline.live import Estimates, LiveModel
 from hybrid_model_learning.settings.nodes import EstimatorSettings
@@ -22,7 +23,7 @@ _JUDGED, _ROW, _MODE, _DWELL, _DOUBT, _WELL, _ONSET, _FAULT, _SINCE, _AGE, _LOAD
 _FASTEST, _HELD_UP = 1.5, 0.6  # paces: at most, and of a wheel that stands while others roll
 _HARD_TURN = 0.6  # × the rolling current
 _GROUND_TIME = 1.0  # s over which the shared load is averaged
-_HEAVY, _LIGHT = (1.7, 1.4), (0.3, 0.6)  # shared loads at which a ground begins and ends
+_HEAVY, _LIGHT = (1.7, 1.4), (0.3, 0.6)  # shared loads at which a ground is suspected, and no more
 
 
 class Fault(NamedTuple):
@@ -53,29 +54,48 @@ class FaultMonitor:
             self._scales = scales_of(drivetrain, provisional=provisional)
         for row, name in enumerate(live.model.wheels):
             self._state[self._subsystems.index(name), _ROW] = row
-        self._ground = np.array([0.0, 1.0])  # its index, and the shared load
+        self._ground = np.array([0.0, 1.0])  # its suspected index, and the shared load
+        self._heavy = HeavyGround()
 
     def take_over(self, older: "FaultMonitor") -> None:
         """A new model clears no fault."""
-        self._ground = older._ground
+        self._ground, self._heavy = older._ground, older._heavy
         for s, name in enumerate(self._subsystems):
             if name in older._subsystems:
                 row = self._state[s]
                 row[_MODE:] = older._state[older._subsystems.index(name), _MODE:]
                 for slot in (_MODE, _FAULT):
                     if row[slot] >= 0:
-                        mode = older._names[int(row[slot])]
-                        known = mode in self._names
-                        row[slot] = self._names.index(mode) if known else 0
+                        was = older._subsystems.index(name), int(row[slot])
+                        row[slot] = self._heir(s, older._names[was[1]], older.kinds[was])
+
+    def _heir(self, s: int, mode: str, kind: int) -> int:
+        """The wheel's mode of that name or, since it may have been renamed, of that kind."""
+        alike = np.flatnonzero(self.kinds[s] == kind).tolist()
+        return next((m for m in alike if self._names[m] == mode), alike[0] if alike else 0)
 
     def push(self, estimates: Estimates, dwells: Floats) -> int:
         """Fills `dwells` with the seconds in each mode, and returns the NEW_* flags."""
-        features = self._live.features
-        return _monitor(
+        features, before, ground = self._live.features, self._state.copy(), self.ground
+        changes = _monitor(
             estimates.rows.table, estimates.modes, estimates.loads, features.tables,
             features.motions, self.kinds, self._scales, self._times, self._state, self._ground,
             dwells,
         )  # fmt: skip
+        self._heavy.follow(self._ground.item(1), len(dwells) * self._times.item(0))
+        if changes & NEW_FAULTS:
+            self._keep_kinds(before)
+            if _listed(before) == _listed(self._state):
+                changes &= ~NEW_FAULTS
+        return changes | NEW_FAULTS * (ground != self.ground)
+
+    def _keep_kinds(self, before: Floats) -> None:
+        """A fault of a known kind keeps it until another known mode has lasted."""
+        for kinds, old, new in zip(self.kinds, before, self._state, strict=True):
+            had, has = int(old[_FAULT]), int(new[_FAULT])
+            if min(had, has) >= 0 and old[_SINCE] == new[_SINCE] and kinds[had] != _UNKNOWN:
+                lasted = new[_MODE] == has and new[_DWELL] >= self._times[1]
+                new[_FAULT] = has if lasted and kinds[has] != _UNKNOWN else had
 
     def judge(self, subsystem: str, usable: bool, dead_for: float = 0.0) -> None:
         """A fault that began while a channel was already dead is withdrawn."""
@@ -103,7 +123,13 @@ class FaultMonitor:
     @property
     def ground(self) -> int:
         """As the GROUND_* constants of WheelFaults: normal, high load or low load."""
-        return int(self._ground[0])
+        suspected = int(self._ground.item(0))
+        return int(self._heavy.found) if suspected == 1 else suspected
+
+
+def _listed(state: Floats) -> list[tuple[float, float, bool] | None]:
+    rows = state.tolist()
+    return [(r[_FAULT], r[_SINCE], r[_DOUBT] == 0) if r[_FAULT] >= 0 else None for r in rows]
 
 
 @step

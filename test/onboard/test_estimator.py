@@ -3,11 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.onboard_drive import EPOCH, Onboard
+from benchmarks.onboard_drive import EPOCH, Onboard, recording_of_run
 from hybrid_model_learning.onboard.kinds import KIND_NAMES
+from hybrid_model_learning.pipeline.learning import learn_model
 from hybrid_model_learning.simulation.faults import Fault
 from hybrid_model_learning.simulation.rovers import ROVERS
+from hybrid_model_learning.simulation.scenarios import simulate_rover
 from hybrid_model_learning.simulation.simulator import RoverSimulator
+from hybrid_model_learning.telemetry.wheel_names import wheels_from_joints
 
 ROVER = ROVERS["default"]
 CRUISE = 0.6 * ROVER.top_speed
@@ -138,3 +141,46 @@ def test_a_wheel_is_unknown_until_it_has_been_heard(healthy_file, channel):
         assert drive.estimator.channels.complaints() == {}
         assert drive.go(1)[-1, 2] == "nominal"
         assert (drive.estimator.unmonitored, onboard.raised) == ([], [])
+
+
+@pytest.fixture(scope="module")
+def knowing():
+    """A model whose third wheel knows two faults."""
+    faults = [Fault(2, "sticking", 20, 45), Fault(2, "stalled", 60, 80)]
+    run = simulate_rover(duration=200, seed=1, faults=faults)
+    return learn_model(recording_of_run(run), wheels_from_joints(run.names))
+
+
+def test_a_fault_keeps_its_kind_until_another_known_kind_lasts(drive, knowing):
+    def wild(run):
+        run.current[:, 2] *= 5 + 4 * np.sin(20 * run.time)
+
+    drive.estimator.use(knowing)
+    drive.go(2, fault="sticking")
+    assert drive.go(1.5, fault="sticking", spoil=wild)[-1, 2] == "unknown"
+    assert drive.estimator.monitor.faults[0].kind == "high_load"
+    drive.go(2, fault="stalled")
+    assert drive.estimator.monitor.faults[0].kind == "stalled"
+
+
+def test_a_held_fault_follows_its_mode_to_a_new_name(drive, knowing):
+    drive.estimator.use(knowing)
+    drive.go(2, fault="sticking")
+    drive.go(4, 0.0, "sticking")
+    wheel = knowing.subsystems[ROVER.names[2]]
+    modes = tuple(mode.replace("high_load", "rubs") for mode in wheel.automaton.regime_modes)
+    automaton = replace(wheel.automaton, regime_modes=modes)
+    wheel = replace(wheel, automaton=automaton, kinds=wheel.kinds | {"rubs": "high_load"})
+    del wheel.kinds["high_load"]
+    wheels = {**knowing.subsystems, ROVER.names[2]: wheel}
+    drive.estimator.use(replace(knowing, subsystems=wheels))
+    assert drive.estimator.monitor.faults[0][1:3] == ("high_load", "rubs")
+
+
+def test_gentle_hills_are_seldom_heavy_ground(healthy_file):
+    heavy = []
+    with Onboard(ROVER.names, ROVER.period, model=healthy_file, learning="off") as onboard:
+        onboard.estimator.use(onboard.ledger.in_force.model)
+        onboard.on_estimates = lambda _: heavy.append(onboard.estimator.monitor.ground == 1)
+        onboard.drive(simulate_rover("healthy", duration=300, seed=0))
+    assert np.mean(heavy) < 0.03
