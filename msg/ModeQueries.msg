@@ -2,4 +2,4 @@
 
 std_msgs/Header header  # When they were chosen
 string model_id         # HybridModel.id of the model that is in doubt
-ModeQuery[] queries     # The most valuable first
+ModeQuery[] queries     # Examples of unnamed modes, faults first; then the most valuable

@@ -110,13 +110,13 @@ class History:
 
     def find(self, stamp: Any, subsystem: str, stale: bytes) -> Any:
         """The last estimate at or before the stamp. `stale`, unless empty, stands for now."""
+        if not self.entries:
+            raise InputError("there is no estimate yet, since no data has come")
         wanted = to_nanoseconds(stamp)
         for time, data in [(0, stale)] if stale and not wanted else reversed(self.entries):
             if not wanted or 0 <= wanted - time <= _LONGEST_HOLD:
                 message = deserialize_message(data, ModeEstimates)
                 return _only(message, subsystem) if subsystem else message
-        if not self.entries:
-            raise InputError("there is no estimate yet")
         first, last = (self.entries[end][0] / 1e9 for end in (0, -1))
         raise InputError(
             f"no estimate at {wanted / 1e9:.3f}; they run from {first:.3f} to {last:.3f}"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
@@ -15,8 +16,8 @@ _ENDINGS = {"succeeded": "succeed", "aborted": "abort", "canceled": "canceled"}
 
 
 class LearnAction:
-    def __init__(self, node: Node) -> None:
-        self._node, self._taken = node, False
+    def __init__(self, node: Node, id_in_force: Callable[[], str]) -> None:
+        self._node, self._id_in_force, self._taken = node, id_in_force, False
         self._goal: Any = None
         self.running = False  # The worker has its job.
         ActionServer(
@@ -48,7 +49,9 @@ class LearnAction:
             self._goal, self.running, self._taken = None, False, False
             getattr(goal, _ENDINGS[ending])()
             unknown = {"log_likelihood": math.nan, "previous_log_likelihood": math.nan}
-            self._result.set_result(make(Learn.Result, **(unknown | result)))
+            self._result.set_result(
+                make(Learn.Result, model_id=self._id_in_force(), **(unknown | result))
+            )
             if self._node.executor:
                 self._node.executor.wake()
 

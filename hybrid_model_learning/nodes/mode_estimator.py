@@ -158,7 +158,7 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
         estimator = self._estimator
         monitor = estimator.monitor if estimator else None
         faults, onsets, self._onsets = [], self._onsets, {}
-        for fault in monitor.faults if monitor else ():
+        for fault in estimator.faults if estimator else ():
             stamp = onsets.get(fault.since) or self._intake.stamp(fault.since)
             seconds, rest = self._onsets[fault.since] = stamp
             exact = {"kind": KIND_NAMES.index(fault.kind), "since": seconds * 10**9 + rest}
@@ -187,7 +187,7 @@ class ModeEstimator(ManagedNode[EstimatorSettings]):
         complaints = estimator.channels.complaints() if estimator else {}
         if self._stale:
             complaints = dict.fromkeys(intake.subsystems, data.message)
-        raised = estimator.monitor.faults if estimator and estimator.monitor else ()
+        raised = estimator.faults if estimator else ()
         faults = {fault.subsystem: fault.mode + " (held)" * fault.held for fault in raised}
         for name in intake.subsystems:
             if name in complaints:

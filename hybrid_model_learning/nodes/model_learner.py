@@ -70,7 +70,7 @@ class ModelLearner(ManagedNode[LearnerSettings]):
         if self.settings.learning != "off":
             self._worker = Worker()
             resources.callback(self._worker.close)
-        self._action = LearnAction(self)
+        self._action = LearnAction(self, lambda: self._ledger.id_in_force)
         resources.callback(self._action.finish, "aborted", message="the node is stopping")
         self.create_service(GetQueries, "get_queries", replying(self._get_queries))
         self.create_service(AnswerQuery, "answer_query", replying(self._answer))
@@ -150,7 +150,7 @@ class ModelLearner(ManagedNode[LearnerSettings]):
             worker.start(job)
 
     def _collect(self, worker: Worker, learner: Learner) -> None:
-        job, before = worker.job, self._ledger.in_force
+        job, before = worker.job, self._ledger.id_in_force
         assert job
         try:
             if not (outcome := worker.poll()):
@@ -166,11 +166,9 @@ class ModelLearner(ManagedNode[LearnerSettings]):
                 self.get_logger().info(plain(outcome.message))
         if self._action.running:
             self._announce()
-            now = self._ledger.in_force
             self._action.finish(
                 "aborted" if outcome.questions is None else "succeeded",
-                published=now is not before,
-                model_id=now.id if now else "",
+                published=self._ledger.id_in_force != before,
                 message=outcome.message,
                 log_likelihood=outcome.log_likelihood,
                 previous_log_likelihood=outcome.previous_log_likelihood,
@@ -198,7 +196,7 @@ class ModelLearner(ManagedNode[LearnerSettings]):
         ledger, state, learner = self._ledger, self._ledger.state, self._learner
         about = {
             "learning": self.settings.learning,
-            "model": ledger.in_force.id if ledger.in_force else "",
+            "model": ledger.id_in_force,
             "shadow_model": state.shadow.id if state.shadow else "",
             "driving_seconds": round(state.driving),
             "buffered_chunks": len(learner.buffer.chunks) if learner else 0,

@@ -33,12 +33,16 @@ class AnswerBook:
         self._store, self._capacity = store, capacity
         self.count = len(store.answer_files())
         self.labels: list[Label] = []
+        self._replaced: set[str] = set()  # the names in answers that later ones have replaced
         self.damaged: list[Path] = []
         self.open: list[Query] = []
         self._asked: dict[str, Query] = {}
         for label in store.read_answers():
             if isinstance(label, Path):
                 self.damaged.append(label)
+                continue
+            if any(_same_rows(label, later) for later in self.labels):
+                self._replaced.add(label.mode)
                 continue
             self.labels.insert(0, label)
             if self._trim():
@@ -47,6 +51,12 @@ class AnswerBook:
     @property
     def chunks(self) -> list[Chunk]:
         return [chunk for label in self.labels for chunk in label.stretch.chunks]
+
+    @property
+    def withdrawn(self) -> set[str]:
+        """The names that only replaced answers gave."""
+        standing = {name_key(label.mode) for label in self.labels}
+        return {name for name in self._replaced if name_key(name) not in standing}
 
     def ask(self, questions: Sequence[Question], chunks: Sequence[Chunk]) -> None:
         self.open = []
@@ -64,18 +74,20 @@ class AnswerBook:
         return self._asked[key].stretch
 
     def add(self, stretch: Stretch, mode: str) -> None:
-        """Returns once the answer is on disk."""
+        """Returns once the answer is on disk. It replaces an earlier one about the same rows."""
         mode = mode.strip()
         if len(mode) > _LONGEST_NAME or not mode.isprintable():
             raise InputError(f"a mode's name is printable, and {_LONGEST_NAME} characters at most")
-        if len({name_key(mode), *(name_key(each.mode) for each in self.labels)}) > _MOST_NAMES:
-            raise InputError(f"the limit is {_MOST_NAMES} names of modes")
         label = Label(stretch, mode)
+        standing = [*(each for each in self.labels if not _same_rows(each, label)), label]
+        if len({name_key(each.mode) for each in standing}) > _MOST_NAMES:
+            raise InputError(f"the limit is {_MOST_NAMES} names of modes")
         try:
             self._store.write_answer(label)
         except OSError as error:
             raise InputError(f"the answer could not be saved: {error.strerror}") from None
-        self.labels.append(label)
+        self._replaced.update(each.mode for each in self.labels if _same_rows(each, label))
+        self.labels = standing
         self.count += 1
         self._trim()
         self._close_answered()
@@ -97,8 +109,15 @@ class AnswerBook:
         self.open = [query for query in self.open if query.question[:3] not in done]
 
 
+def _same_rows(one: Label, other: Label) -> bool:
+    a, b = one.stretch, other.stretch
+    return (a.first, a.last, a.subsystem) == (b.first, b.last, b.subsystem)
+
+
 def stretch_between(subsystem: str, start: float, end: float, chunks: Sequence[Chunk]) -> Stretch:
     """The latest rows with these times, if the clock showed them twice. `end` 0 is the newest."""
+    if not start:
+        raise InputError("a label needs a start, on the clock of the samples' stamps")
     time = np.concatenate([chunk.time for chunk in chunks]) if chunks else np.zeros(0)
     end = end or float(time[-1] if len(time) else start)
     if not 0 <= end - start <= LONGEST_LABEL:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_model_learning.arrays import Floats
-from hybrid_model_learning.onboard.faults import NEW_FAULTS, NEW_MODES, FaultMonitor
+from hybrid_model_learning.onboard.faults import NEW_FAULTS, NEW_MODES, Fault, FaultMonitor
 from hybrid_model_learning.onboard.health import ChannelWatch
 from hybrid_model_learning.pipeline.live import Estimates, LiveModel
 from hybrid_model_learning.pipeline.models import Model, signals_of
@@ -34,7 +34,7 @@ class Estimator:
         self.live: LiveModel | None = None
         self.monitor: FaultMonitor | None = None
         self.dead: list[int] = []  # the subsystems that have a dead channel
-        self._changes = NEW_MODES | NEW_FAULTS
+        self._changes, self._stopped = NEW_MODES | NEW_FAULTS, False
 
     def use(self, model: Model, *, provisional: bool = False) -> None:
         """Changes to a model of the same signals between two samples."""
@@ -50,13 +50,22 @@ class Estimator:
             live.take_over(older)
 
     def push(self, rows: Rows) -> Report:
+        if self._stopped:
+            self._changes, self._stopped = self._changes | NEW_FAULTS, False
         if self.channels.push(rows):
             self._heed_channels()
         return self._report(self.live.push_rows(rows) if self.live else self._unjudged(rows))
 
     def flush(self) -> Report | None:
         """The estimates that waited for rows that will not come."""
+        self._stopped = True
         return self._report(self.live.flush()) if self.live else None
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Without data no fault is seen, so all are held."""
+        raised = self.monitor.faults if self.monitor else []
+        return [fault._replace(held=fault.held or self._stopped) for fault in raised]
 
     @property
     def unmonitored(self) -> list[str]:

@@ -154,9 +154,9 @@ class Learner:
     def _check_measured(self, stretch: Stretch) -> None:
         own, first = self.subsystems[stretch.subsystem], stretch.first - stretch.chunks[0].number
         values = self._recording(stretch.chunks).values[first:][: stretch.last - stretch.first + 1]
-        heard = dict(zip(self.recorder.signals, np.isfinite(values).any(axis=0), strict=True))
+        columns = dict(zip(self.recorder.signals, values.T, strict=True))
         needed = [str(own.current), str(own.velocity)] if own.is_wheel else list(own.outputs)
-        lacking = [signal for signal in needed if not heard[signal]]
+        lacking = [signal for signal in needed if np.isnan(columns[signal]).all()]
         if lacking and (own.is_wheel or lacking == needed):
             raise InputError(f"{lacking[0]} is absent or frozen throughout that stretch")
 
@@ -185,6 +185,7 @@ class Learner:
             calibrates,
             only,
             min(time_budget or np.inf, self._settings.time_budget),
+            sorted(self.answers.withdrawn - self._ledger.commissioned_names),
         )
 
     def _recording(self, chunks: Sequence[Chunk]) -> Recording:

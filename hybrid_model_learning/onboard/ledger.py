@@ -37,6 +37,17 @@ class Ledger:
         return (self._learning == "shadow" and self.state.shadow) or self.in_force
 
     @property
+    def id_in_force(self) -> str:
+        return self.in_force.id if self.in_force else ""
+
+    @property
+    def commissioned_names(self) -> set[str]:
+        given = self._source.commissioned
+        return (
+            {n for each in given.model.subsystems.values() for n in each.names} if given else set()
+        )
+
+    @property
     def provisional(self) -> bool:
         return not self.working or self.working.provisional
 

@@ -67,7 +67,7 @@ class Recorder:
         if not len(self._columns):
             varies = np.fmax.reduce(values) > np.fmin.reduce(values)
             return len(values) * self.period * bool(varies.any())
-        alive = np.isfinite(values[:, self._columns[:, :2]]).any(axis=0).all(axis=1)
+        alive = np.isfinite(values[:, self._columns[:, :2]]).any(axis=0).all(axis=-1)
         width = max(round(1 / self.period), 5)
         if not alive.any() or len(values) < width:
             return 0.0

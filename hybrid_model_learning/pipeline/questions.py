@@ -19,6 +19,7 @@ from hybrid_model_learning.queries.stretches import Stretches, open_stretches
 from hybrid_model_learning.queries.value import Criterion, Pick, choose_samples, mutual_information
 from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.wheels.kinds import FAULT_KINDS
 
 _SHORTEST, _LONGEST = 0.5, 5.0  # seconds, of a stretch that a person can judge
 _LEAST_ROWS = 20  # in the longest stretch, however slow the log
@@ -65,7 +66,7 @@ def choose_questions(
     count: int = 10,
     asking: Asking | None = None,
 ) -> list[Question]:
-    """At most `count`: a clear example of each mode that has no name, then the most valuable."""
+    """At most `count`: an example of each unnamed mode, faults first, then the most valuable."""
     asking = asking or Asking()
     offers = [
         offer
@@ -78,7 +79,9 @@ def choose_questions(
     # Answers about doubtful samples cannot say which name is which mode's, so a large batch
     # asks more than once, lest one slip turn all of it around.
     rounds = min(max(count // (_QUESTIONS_A_NAMING * max(len(examples), 1)), 1), _MOST_NAMINGS)
-    by_use = sorted(examples.values(), key=lambda each: -each[0].value)
+    faults = {("", kind) for kind in (*FAULT_KINDS, UNKNOWN)}
+    topics = sorted(examples, key=lambda topic: (topic not in faults, -examples[topic][0].value))
+    by_use = [examples[topic] for topic in topics]
     chosen = [each[turn] for turn in range(rounds) for each in by_use if each[turn:]]
     spans = {question[:3] for question in chosen}
     on_wheels: dict[tuple[str, str], list[Question]] = {}
@@ -208,7 +211,7 @@ def _description(
         parts.append(f"{load[0]:.1f} × the nominal load")
     if mode == UNKNOWN:
         return f"{', '.join(parts)}: like no mode so far"
-    verdict = f"a clear case of {mode}, which has no name yet" if example else f"probably {mode}"
+    verdict = f"a clear case of {mode}; what do you call it?" if example else f"probably {mode}"
     return f"{', '.join(parts)}: {verdict}"
 
 

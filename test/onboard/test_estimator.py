@@ -184,3 +184,11 @@ def test_gentle_hills_are_seldom_heavy_ground(healthy_file):
         onboard.on_estimates = lambda _: heavy.append(onboard.estimator.monitor.ground == 1)
         onboard.drive(simulate_rover("healthy", duration=300, seed=0))
     assert np.mean(heavy) < 0.03
+
+
+def test_a_fault_is_held_while_no_data_comes(drive):
+    drive.go(2, fault="sticking")
+    drive.estimator.flush()
+    assert [fault.held for fault in drive.estimator.faults] == [True]
+    drive.go(1, fault="sticking")
+    assert [fault.held for fault in drive.estimator.faults] == [False]

@@ -161,7 +161,8 @@ def test_answers_and_unasked_labels_name_modes_in_the_next_model(healthy_file, t
         (("x", "", "wheel", EPOCH + 1, 0), "no subsystem 'wheel'"),
         (("", "", WHEEL, EPOCH + 1, 0), "needs a mode"),
         (("x", "", WHEEL, 1, 2), "holds no sample"),
-        (("x", "", WHEEL, 0, 0), "0 to 60 s"),
+        (("x", "", WHEEL, 0, 0), "needs a start"),
+        (("x", "", WHEEL, 1, 0), "0 to 60 s"),
         (("\x1b[2J", "", WHEEL, EPOCH + 1, 0), "printable"),
     ],
 )
@@ -210,3 +211,21 @@ def test_a_label_just_after_a_dead_channel_names_the_fault(lost):
     wheels = rover.ledger.in_force.model.subsystems
     assert wheels[WHEEL].kinds["rubs"] == "high_load"
     assert all("nominal" in wheel.names for wheel in wheels.values())
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("second", "name"), [("grass", "grass"), ("?", "high_load")])
+def test_a_second_answer_replaces_the_first(healthy_file, tmp_path, second, name, restart):
+    with onboard(tmp_path, model=healthy_file) as rover:
+        rover.drive(sticking_once())
+        query = rover.learner.answers.open[0]
+        rover.learner.answer("brake rubs", query.id, "", 0, 0)
+        rover.work()
+        assert "brake rubs" in modes_of(rover.ledger.in_force)
+        rover.learner.answer(second, query.id, "", 0, 0)
+        if not restart:
+            rover.work()
+    with onboard(tmp_path, model=healthy_file) as rover:
+        rover.work()
+        assert [label.mode for label in rover.learner.answers.labels] == [second]
+        assert modes_of(rover.ledger.in_force) == {"nominal", "idle", name}

@@ -59,14 +59,14 @@ class Keyboard(io.StringIO):
 
 
 def test_ctrl_c_loses_no_answer_and_a_later_learn_keeps_them(hml, log, out, monkeypatch):
-    monkeypatch.setattr("sys.stdin", Keyboard("rolling\n\n"))
+    monkeypatch.setattr("sys.stdin", Keyboard("rubs\n\n"))
     code, shown, _ = hml("ask", out)
     assert code == 130
     assert all(part in shown for part in ("[3/10]", "current", "velocity", "^^^"))
-    assert [row["mode"] for row in rows(out / "answers.csv")] == ["rolling", "unknown"]
-    assert modes(out) == {"rolling", "idle", "high_load"}
+    assert [row["mode"] for row in rows(out / "answers.csv")] == ["rubs", "unknown"]
+    assert modes(out) == {"nominal", "idle", "rubs"}
     assert hml("learn", log, "--out", out)[0] == 0
-    assert modes(out) == {"rolling", "idle", "high_load"}
+    assert modes(out) == {"nominal", "idle", "rubs"}
     hml("ask", out, "--list")
     spans = [
         {(row["subsystem"], row["start"]) for row in rows(out / name)}

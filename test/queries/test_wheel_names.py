@@ -47,7 +47,7 @@ def test_five_questions_name_every_mode_of_every_wheel(run, passive):
     assert (blind(run, named) == NAMES[run.modes]).mean() > 0.98
     for wheel in named.model.subsystems.values():
         assert all(NAMES[KINDS.index(k)] == m for m, k in wheel.kinds.items() if m != "unknown")
-    assert not any("no name yet" in question.description for question in hml.ask(named))
+    assert not any("what do you call it" in question.description for question in hml.ask(named))
     assert (learn(run, start=named.model).modes == NAMES[run.modes]).mean() > 0.98
 
 
@@ -103,3 +103,9 @@ def test_a_name_claims_no_mode_from_rows_that_show_nothing(run, lost):
         signals[role][first - 10 : last + 10, 1] = np.nan
     result = hml.learn(**signals, period=run.period, labels=[hml.Answer(name, first, last, "rubs")])
     assert not any("rubs" in wheel.names for wheel in result.model.subsystems.values())
+
+
+def test_faults_are_asked_about_before_healthy_modes(passive):
+    asked = [each.description for each in hml.ask(passive) if "call it" in each.description]
+    healthy = ["of nominal" in words or "of idle" in words for words in asked]
+    assert healthy == sorted(healthy) and set(healthy) == {False, True}
