@@ -24,11 +24,14 @@ def guards_holding(guards: Sequence[Guard]) -> Bools:
     return edges >= [guard.edge for guard in guards]
 
 
-def guard_sentences(model: Automaton) -> list[str]:
-    """Each guard's clearest effect: "mode_1 turns into mode_2 5 times as often when v > 0"."""
+def guard_sentences(model: Automaton, switches: Bools | None = None) -> list[str]:
+    """Each guard's clearest effect: "mode_1 turns into mode_2 5 times as often when v > 0".
+
+    `switches` (modes, modes) marks those that are of interest, if not all are.
+    """
     weights = np.eye(len(model.modes))[model.mode_of_regime].T * long_run_shares(model)
     rates = weights / weights.sum(axis=1, keepdims=True) @ model.by_mode(model.transitions)
-    rates *= 1 - np.eye(len(model.modes))
+    rates *= 1 - np.eye(len(model.modes)) if switches is None else switches
     holding, sentences = guards_holding(model.guards), []
     for index, guard in enumerate(model.guards):
         # Pairs of regions that this guard alone tells apart.

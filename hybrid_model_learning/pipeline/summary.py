@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hybrid_model_learning.arrays import Floats
-from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
+from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.model.switching import guard_sentences
 from hybrid_model_learning.pipeline.analysis import Analysis
 from hybrid_model_learning.pipeline.digests import digests_of
@@ -15,7 +15,7 @@ from hybrid_model_learning.pipeline.mode_figures import mode_figures
 from hybrid_model_learning.pipeline.models import Subsystem
 from hybrid_model_learning.results.digest import EventTable, GroundEvent, LogDigest
 from hybrid_model_learning.results.findings import episodes, ground_findings, own_faults, shares
-from hybrid_model_learning.wheels.kinds import ROLLING_KINDS
+from hybrid_model_learning.wheels.kinds import FAULT_KINDS, ROLLING_KINDS
 
 _LEAST_ROLLING = 5.0  # seconds
 _NONE_ALONE = "no fault that stands out from slopes and turns, with no other wheel to compare"
@@ -75,15 +75,20 @@ def _subsystem(subsystem: Subsystem, name: str, logs: Sequence[LogDigest]) -> di
         "states": len(subsystem.automaton.states),
         "log_likelihood": log_likelihood / sum(log.arrived for log in logs),
         "stop_reason": subsystem.record.stop_reason,
-        "guards": _guards(subsystem.automaton) if subsystem.automaton.guards else [],
+        "guards": _guards(subsystem) if subsystem.automaton.guards else [],
         "runners_up": list(subsystem.record.runners_up),
     }
 
 
-def _guards(model: Automaton) -> list[dict[str, Any]]:
+def _guards(subsystem: Subsystem) -> list[dict[str, Any]]:
+    model = subsystem.automaton
+    kinds = np.array([subsystem.kind(mode) for mode in model.modes])
+    # That a wheel starts and stops with its velocity is no news; when its faults begin is.
+    onsets = np.outer(kinds == "nominal", np.isin(kinds, FAULT_KINDS))
+    sentences = guard_sentences(model, onsets if subsystem.kinds else None)
     return [
         {"signal": guard.signal, "threshold": guard.threshold, "effect": sentence}
-        for guard, sentence in zip(model.guards, guard_sentences(model), strict=True)
+        for guard, sentence in zip(model.guards, sentences, strict=True)
     ]
 
 

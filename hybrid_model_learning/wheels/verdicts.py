@@ -14,8 +14,8 @@ from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, ROLLING_KINDS
 from hybrid_model_learning.wheels.nominal import running_sum
 
-HIGH_RATIO, LOW_RATIO = 1.42, 0.75  # loads between these are nominal
-_LEAST_DEPARTURE = {1: 0.42, -1: 0.33}  # in the load that was seen
+HIGH_RATIO, LOW_RATIO = 1.42, 0.67  # loads between these are nominal
+_LEAST_DEPARTURE = {1: HIGH_RATIO - 1, -1: 1 - LOW_RATIO}
 _LEAST_RATIO = -0.5  # a lifted wheel has no load; far less is no wheel's behaviour
 # × the roughness. Fewer than three wheels cannot outvote a slope or a turn.
 _SEPARATION, _SEPARATION_UNAIDED, _SEPARATION_IN_STEPS = 4.0, 6.5, 1.7

@@ -162,6 +162,7 @@ def test_sticking_that_depends_on_direction_gets_a_guard():
     guards = [each["guards"] for each in learn(run).summary["subsystems"].values()]
     (guard,) = guards.pop(run.faults[0].wheel)
     assert (guard["signal"], guard["threshold"]) == ("velocity", 0.0)
+    assert guard["effect"].startswith("nominal turns into high_load")
     assert not any(guards)
 
 
