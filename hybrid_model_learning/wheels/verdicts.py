@@ -23,6 +23,7 @@ _ABRUPT = 6.0  # × the median step in the load
 _ABRUPT_HERE, _AROUND = 3.5, 30  # × the mean step, within this many rows
 _LEAST_ABRUPT, _BY_CHANCE = 2.1, 0.2  # abrupt edges that make a fault, beyond this share of all
 _ERRATIC_TURNS = 0.28  # turns this hard to predict make steps in the load too
+_CLEAR_SLIP = 0.45  # a drop that counts even if nominal was calibrated low, as on a descent
 _CLEARER = 0.7  # a regime is judged at this quantile, as some of its samples are doubtful
 _LASTING = 0.5  # seconds: shorter stretches are bumps
 _LONG = 3.0  # seconds: such a stretch lasts, even where its current says nothing
@@ -70,7 +71,9 @@ def regime_use(
         here, way = likeliest == regime, 1 if ratio > 1 else -1
         seen = way * departures[here & rolling]
         agrees = len(seen) > 0 and np.median(seen) > 0
-        agrees = agrees and (ratio >= HIGH_RATIO or _LEAST_RATIO < ratio <= LOW_RATIO)
+        clear = agrees and np.quantile(seen, _CLEARER) >= _CLEAR_SLIP
+        low = _LEAST_RATIO < ratio <= (1 - _REFINEMENT_BAND if clear else LOW_RATIO)
+        agrees = agrees and (ratio >= HIGH_RATIO or low)
         kind = "nominal" if not agrees else "high_load" if way > 0 else "low_load"
         in_steps = steps_tell and abrupt[way] >= _LEAST_ABRUPT
         needed = _SEPARATION_IN_STEPS if in_steps else separation
