@@ -1,10 +1,10 @@
 """Whole commands and Python's verbs, as users meet them: wall time and peak memory."""
 
+import json
 import math
-import os
 import subprocess
 import sys
-import time
+import timeit
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,21 +22,21 @@ with rosbags.highlevel.AnyReader([pathlib.Path(sys.argv[1])]) as bag:
     for connection, _, data in bag.messages():
         bag.deserialize(data, connection.msgtype)
 """
+# A child's peak memory starts at its parent's, so the parent must be small.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss])
+"""
 SEED = 4242  # nothing was tuned on it
 
 
 def process(*command: object, repeats: int = 3) -> tuple[float, float]:
     """The best seconds of a few runs, and the peak megabytes."""
-    runs = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(list(map(str, command)), **quiet) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"failed: {command}")
-        runs.append((time.perf_counter() - began, usage.ru_maxrss / 1024))
-    return min(runs)
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    seconds, kilobytes = min(json.loads(subprocess.check_output(launch)) for _ in range(repeats))
+    return seconds, kilobytes / 1024
 
 
 def command(job: str, *arguments: object, repeats: int = 3, **beside: object) -> Gap:
@@ -87,14 +87,12 @@ def tenfold(folder: Path, hours: float) -> Iterator[Gap]:
 
 
 def call(work: Callable[[], object]) -> tuple[float, float]:
-    """Seconds, and the megabytes that it allocates at its peak."""
+    """The best seconds of three runs, and the megabytes that it allocates at its peak."""
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began, peak / 2**20
+    return min(timeit.repeat(work, number=1, repeat=3)), peak / 2**20
 
 
 def python_verbs() -> Iterator[Gap]:

@@ -1,6 +1,7 @@
 """Parses the command line against the settings schema, and runs one command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -83,6 +84,7 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small.
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
     except (InputError, OSError) as error:

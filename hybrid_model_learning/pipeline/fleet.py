@@ -52,6 +52,7 @@ def learn_fleet(
     if len(sampled) == len(files) and all(each.whole for each in excerpts):
         return model, sample, True
 
+    reader = replace(reader, pattern=None)  # The last pass checks that the rover is the same.
     plan.progress(f"gathering statistics from {len(files)} log{'s' * (len(files) > 1)}")
     moments, unexplained = _gathered(
         workers.map(partial(_statistics, reader, model, rows // 10), files), rows

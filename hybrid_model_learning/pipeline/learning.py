@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.inference.novelty import Novelty
@@ -67,9 +68,11 @@ def learn_model(
                 f"{label.place}: {not_found('subsystem', label.subsystem, subsystems)}"
             )
     wheels = {name: signals for name, signals in subsystems.items() if signals.is_wheel}
-    drivetrain, learned = _learn_wheels(recording, wheels, plan) if wheels else (None, {})
-    for name in (name for name in subsystems if name not in wheels):
-        learned[name] = _learn_system(name, recording, subsystems[name], plan)
+    # Our own threads use the cores. Those of BLAS would also make the rounding depend on them.
+    with threadpool_limits(1):
+        drivetrain, learned = _learn_wheels(recording, wheels, plan) if wheels else (None, {})
+        for name in (name for name in subsystems if name not in wheels):
+            learned[name] = _learn_system(name, recording, subsystems[name], plan)
     return Model({name: learned[name] for name in subsystems}, recording.period, drivetrain)
 
 
