@@ -24,6 +24,7 @@ _ABRUPT_HERE, _AROUND = 3.5, 30  # × the mean step, within this many rows
 _LEAST_ABRUPT, _BY_CHANCE = 2.1, 0.2  # abrupt edges that make a fault, beyond this share of all
 _ERRATIC_TURNS = 0.28  # turns this hard to predict make steps in the load too
 _CLEAR_SLIP = 0.45  # a drop that counts even if nominal was calibrated low, as on a descent
+_SWAY = 0.4  # a fault can move its neighbours' load ratios nearly this far
 _CLEARER = 0.7  # a regime is judged at this quantile, as some of its samples are doubtful
 _LASTING = 0.5  # seconds: shorter stretches are bumps
 _LONG = 3.0  # seconds: such a stretch lasts, even where its current says nothing
@@ -78,7 +79,7 @@ def regime_use(
         in_steps = steps_tell and abrupt[way] >= _LEAST_ABRUPT
         needed = _SEPARATION_IN_STEPS if in_steps else separation
         distance = np.quantile(seen, _CLEARER) if agrees and measurable else 0.0
-        distinct = distance >= max(_LEAST_DEPARTURE[way], needed * drivetrain.roughness)
+        distinct = distance >= max(_LEAST_DEPARTURE[way], _SWAY, needed * drivetrain.roughness)
         seconds = period * lasting[here].sum()
         distinct = distinct and seconds * distance**2 >= _LEAST_TIME  # A mild one needs longer.
         lasts = seconds >= max(_LEAST_TIME, period * here.sum() / 2)
