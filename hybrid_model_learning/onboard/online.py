@@ -19,7 +19,7 @@ from hybrid_model_learning.pipeline.models import (
 )
 from hybrid_model_learning.pipeline.tracks import track_subsystem
 from hybrid_model_learning.telemetry.recording import Recording
-from hybrid_model_learning.wheels.calibration import learning_rows
+from hybrid_model_learning.wheels.calibration import learning_rows, strided_rows
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, KINDS
 from hybrid_model_learning.wheels.motion import wheel_series
 from hybrid_model_learning.wheels.templates import at_rate, frozen_entries, noise_floor
@@ -66,8 +66,7 @@ class OnlineWheels:
 
     def series(self, recording: Recording) -> tuple[list[Series], Floats]:
         """Each wheel's rows, and their loads."""
-        rows = np.arange(0, len(recording.values), self._stride)
-        fresh = np.diff(recording.bounds.searchsorted(rows, side="right"), prepend=0) != 0
+        rows, fresh = strided_rows(recording.bounds, self._stride)
         layout = recording.signals, recording.values, recording.bounds
         found = self._drivetrain.rows(wheel_signals(self._model.wheels, *layout), rows)
         series = [

@@ -48,8 +48,9 @@ Summary = dict[str, Any]
 def run_learn(settings: LearnSettings, progress: Callable[[str], None] = lambda _: None) -> Summary:
     plan = plan_of(settings.modes, settings.states, settings.guards)
     start = load_model(settings.start_model) if settings.start_model else None
-    plan = replace(plan, start=start, seed=settings.seed, time_budget=settings.time_budget)
-    plan = replace(plan, progress=progress)
+    plan = replace(
+        plan, start=start, seed=settings.seed, time_budget=settings.time_budget, progress=progress
+    )
     settings = _with_absolute_paths(settings) if settings.scheduler else settings
     if settings.labels or (settings.out / ANSWERS).exists():
         return _learn_with_labels(settings, plan)

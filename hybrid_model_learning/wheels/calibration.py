@@ -39,9 +39,14 @@ def learning_rows(signals: WheelSignals, period: float) -> LearningRows:
     """Rows about a `STEP` apart. A slow current has no sample to spare."""
     spacing = _spacing(signals, 0)
     stride = max(round(STEP / period), 1) if spacing < 1.5 else 1
-    rows = np.arange(0, len(signals.values), stride)
-    fresh = np.diff(signals.bounds.searchsorted(rows, side="right"), prepend=0) != 0
+    rows, fresh = strided_rows(signals.bounds, stride)
     return LearningRows(rows, stride, min(stride * spacing * period / STEP, 1.0), fresh)
+
+
+def strided_rows(bounds: Ints, stride: int) -> tuple[Ints, Bools]:
+    """Every `stride`th row, and which of those are the first of a sequence."""
+    rows = np.arange(0, bounds[-1], stride)
+    return rows, np.diff(bounds.searchsorted(rows, side="right"), prepend=0) != 0
 
 
 def calibrate(signals: WheelSignals, sides: Mapping[str, str | None], period: float) -> Drivetrain:
