@@ -19,6 +19,14 @@ class Gathered(NamedTuple):
     warnings: list[str]
 
 
+class Said(NamedTuple):
+    """A run's labels, before they are laid on its logs."""
+
+    kept: list[Label]  # from earlier runs into the same folder
+    given: list[Label]
+    warnings: list[str]
+
+
 def saved_answers(folder: Path) -> list[Label]:
     return read_labels(folder / ANSWERS) if (folder / ANSWERS).exists() else []
 
@@ -34,7 +42,7 @@ def latest(labels: Iterable[Label]) -> list[Label]:
     return list({(*label[:4], label.origin): label for label in labels}.values())
 
 
-def gather_labels(files: Sequence[Path], folder: Path, clocks: LogClocks) -> Gathered:
+def gather_labels(files: Sequence[Path], folder: Path) -> Said:
     """The labels in `files`, after those in `folder` that exist nowhere else.
 
     Those are the answers to its questions, and corrections to its events, which a run overwrites.
@@ -47,7 +55,6 @@ def gather_labels(files: Sequence[Path], folder: Path, clocks: LogClocks) -> Gat
         warnings += [] if labels else [f"{path}: no row has a mode"]
         origin = {QUERIES: "", _EVENTS: _EVENTS}.get(name or "", str(path.absolute()))
         given += labels if name == ANSWERS else [each._replace(origin=origin) for each in labels]
-    answers = clocks.answers(given)
     replaced = {label.origin for label in given} - {""}
     again = {label[:4] for label in given if not label.origin}
     kept = [
@@ -55,10 +62,14 @@ def gather_labels(files: Sequence[Path], folder: Path, clocks: LogClocks) -> Gat
         for label in saved_answers(folder)
         if label.origin in {"", _EVENTS} - replaced and (label.origin or label[:4] not in again)
     ]
-    earlier = usable(kept, clocks)
+    return Said(kept, given, warnings)
+
+
+def laid_on(said: Said, folder: Path, clocks: LogClocks) -> Gathered:
+    answers, earlier = clocks.answers(said.given), usable(said.kept, clocks)
     note = [f"also using {len(earlier.answers)} earlier answers in {folder / ANSWERS}"]
-    warnings += earlier.warnings + note * bool(earlier.answers)
-    return Gathered(kept + given, (*earlier.answers, *answers), warnings)
+    warnings = said.warnings + earlier.warnings + note * bool(earlier.answers)
+    return Gathered(said.kept + said.given, (*earlier.answers, *answers), warnings)
 
 
 def usable(labels: list[Label], clocks: LogClocks) -> Gathered:

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from hybrid_model_learning.arrays import Bools
 from hybrid_model_learning.model.automaton import UNKNOWN
-from hybrid_model_learning.pipeline.analysis import Analysis, LogModes
+from hybrid_model_learning.pipeline.analysis import Analysis, LogModes, modes_in
 from hybrid_model_learning.pipeline.models import Model, Subsystem
+from hybrid_model_learning.pipeline.sources import Source
 from hybrid_model_learning.pipeline.tracks import Track, track_subsystem
-from hybrid_model_learning.queries.answers import Answer, Answered, answered
+from hybrid_model_learning.queries.answers import Answer, Answered, answered, by_log
 
 _CONTRADICTED = 0.98  # the mean probability of other modes, by the signals alone
 _MOST_CONFLICTS = 5
@@ -17,27 +19,27 @@ _MOST_CONFLICTS = 5
 
 def with_answers(analysis: Analysis, answers: Sequence[Answer], error: float) -> Analysis:
     """`analysis` is of the signals alone, and `answers` are on the rows of its logs end to end."""
-    logs, conflicts, start = [], [], 0
-    for log in analysis.logs:
-        count = len(log.recording.values)
-        own = [
-            each._replace(
-                first_row=max(each.first_row - start, 0),
-                last_row=min(each.last_row - start, count - 1),
-            )
-            for each in answers
-            if each.first_row < start + count and each.last_row >= start
-        ]
+    logs, conflicts = [], []
+    counts = [len(log.recording.values) for log in analysis.logs]
+    for log, own in zip(analysis.logs, by_log(answers, counts), strict=True):
         tracks = dict(log.tracks)
         for name, track, found in _tracks(analysis.model, log, own, error) if own else ():
             tracks[name] = track
             conflicts += found
         logs.append(replace(log, tracks=tracks))
-        start += count
     conflicts = list(dict.fromkeys(conflicts))
     if (more := len(conflicts) - _MOST_CONFLICTS) > 0:
         conflicts[_MOST_CONFLICTS:] = [f"{more} more answers conflict"]
     return replace(analysis, logs=logs, warnings=(*analysis.warnings, *conflicts))
+
+
+def answered_modes(
+    log: Source, model: Model, error: float, *, causal: bool = False
+) -> tuple[LogModes, tuple[str, ...]]:
+    """One log's modes, given its own answers, and the warnings about those."""
+    alone = Analysis(model, [modes_in(log, model, causal=causal)], causal)
+    told = with_answers(alone, log.answers, error)
+    return told.logs[0], told.warnings
 
 
 def _tracks(
@@ -56,7 +58,7 @@ def _tracks(
         named &= track.modes == track.names.index(UNKNOWN)
         track.modes[named] = meant.argmax(axis=1)[said.codes[named]]
         found = _contradicted(said, subsystem, log.tracks[data.name], data.name)
-        yield data.name, track, [*_overlaps(said), *found]
+        yield data.name, track, [*_overlaps(said), *_unlearned(said, meant, data.name), *found]
 
 
 def _overlaps(said: Answered) -> Iterator[str]:
@@ -69,6 +71,13 @@ def _overlaps(said: Answered) -> Iterator[str]:
                 f"{answer.place}: {answer.mode} conflicts with {winner.mode} at {winner.place},"
                 " which holds where they overlap"
             )
+
+
+def _unlearned(said: Answered, meant: Bools, name: str) -> Iterator[str]:
+    """A name that no mode bears had nothing to be learned from."""
+    for index in np.flatnonzero(~meant.any(axis=1)).tolist():
+        answer = next(each for each in said.answers if each.mode == said.names[index])
+        yield f"{answer.place}: {answer.mode} is not used, since {name} has no readings there"
 
 
 def _contradicted(said: Answered, subsystem: Subsystem, blind: Track, name: str) -> Iterator[str]:

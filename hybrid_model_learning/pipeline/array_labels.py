@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hybrid_model_learning.errors import InputError
-from hybrid_model_learning.pipeline.label_rows import LogClocks
+from hybrid_model_learning.pipeline.label_rows import LogClocks, clock_of
 from hybrid_model_learning.pipeline.sources import Sources
 from hybrid_model_learning.queries.answers import Answer
 from hybrid_model_learning.results.labels import read_labels
@@ -17,7 +17,8 @@ def array_labels(labels: Any, sources: Sources) -> tuple[Answer, ...]:
     if labels is None:
         return ()
     if isinstance(labels, str | Path):
-        return tuple(LogClocks(sources).answers(read_labels(labels)))
+        clocks = LogClocks(map(clock_of, sources.logs), sources.subsystems)
+        return tuple(clocks.answers(read_labels(labels)))
     listed = isinstance(labels, list | tuple)
     if listed and all(isinstance(each, Answer) for each in labels):
         return tuple(labels)

@@ -1,12 +1,14 @@
 """Bounded parts of a recording, for a search that cannot hold every log."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from hybrid_model_learning.arrays import Bools
 from hybrid_model_learning.model.automaton import UNKNOWN
 from hybrid_model_learning.pipeline.analysis import LogModes
+from hybrid_model_learning.pipeline.sources import Source
 from hybrid_model_learning.telemetry.recording import Recording
 
 _STRETCH, _LEAST_ROWS = 30.0, 200  # seconds, and rows, of one piece
@@ -19,11 +21,11 @@ def stretch_rows(period: float) -> int:
     return max(round(min(_STRETCH / period, 100 * _LEAST_ROWS)), _LEAST_ROWS)
 
 
-def spread_excerpt(recording: Recording, rows: int, speeds: Iterable[str]) -> Recording:
+def spread_rows(recording: Recording, rows: int, speeds: Iterable[str]) -> Bools:
     """About `rows` rows in evenly spread stretches. Those where `speeds` rest count for less."""
     count, length = len(recording.values), stretch_rows(recording.period)
     if count <= max(rows, length):
-        return recording
+        return np.ones(count, bool)
     starts = np.arange(0, count, length)
     pace = np.zeros(len(starts))
     for speed in speeds:
@@ -33,10 +35,10 @@ def spread_excerpt(recording: Recording, rows: int, speeds: Iterable[str]) -> Re
     wanted = max(rows // length, 1)
     chosen = np.zeros(len(starts), bool)
     chosen[weights.searchsorted((np.arange(wanted) + 0.5) * weights[-1] / wanted)] = True
-    return _kept(recording, chosen.repeat(length)[:count])
+    return chosen.repeat(length)[:count]
 
 
-def unknown_excerpt(log: LogModes, rows: int) -> Recording | None:
+def unknown_rows(log: LogModes, rows: int) -> Bools:
     """The first `rows` rows in and around what the model cannot explain."""
     recording = log.recording
     kept, around = np.zeros(len(recording.values), bool), round(_AROUND / recording.period) + 1
@@ -46,18 +48,26 @@ def unknown_excerpt(log: LogModes, rows: int) -> Recording | None:
         unknown &= events.seconds(recording.period) >= _LASTING
         for first, last in zip(events.first[unknown], events.last[unknown], strict=True):
             kept[max(first - around, 0) : min(last, first + longest) + around] = True
-    kept &= np.cumsum(kept) <= rows
-    return _kept(recording, kept) if kept.any() else None
+    return kept & (np.cumsum(kept) <= rows)
 
 
-def _kept(recording: Recording, kept: Bools) -> Recording:
-    rows = np.flatnonzero(kept)
+def excerpt(log: Source, kept: Bools) -> Source:
+    """The kept rows, and what the answers say of those."""
+    if kept.all():
+        return log
+    recording, rows = log.recording, np.flatnonzero(kept)
     fresh = (np.diff(rows, prepend=-2) > 1) | np.isin(rows, recording.bounds)
-    bounds = np.append(np.flatnonzero(fresh), len(rows))
-    parts = (
-        recording.values[rows],
-        recording.period,
-        recording.time[rows],
-        recording.arrived[rows],
+    part = replace(
+        recording,
+        values=recording.values[rows],
+        time=recording.time[rows],
+        arrived=recording.arrived[rows],
+        bounds=np.append(np.flatnonzero(fresh), len(rows)),
+        received=None,
     )
-    return Recording(recording.signals, *parts, bounds)
+    answers = []
+    for each in log.answers:
+        first, stop = rows.searchsorted([each.first_row, each.last_row + 1]).tolist()
+        if first < stop:
+            answers.append(each._replace(first_row=first, last_row=stop - 1))
+    return log._replace(recording=part, answers=tuple(answers))

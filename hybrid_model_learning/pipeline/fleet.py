@@ -17,9 +17,10 @@ from hybrid_model_learning.inference.layout import pack, unpack
 from hybrid_model_learning.inference.passes import expected_moments, labels_for
 from hybrid_model_learning.learning.constrained_step import MStep
 from hybrid_model_learning.learning.em import noise_floors
-from hybrid_model_learning.pipeline.analysis import modes_in
-from hybrid_model_learning.pipeline.excerpts import spread_excerpt, stretch_rows, unknown_excerpt
+from hybrid_model_learning.pipeline.answered_tracks import answered_modes
+from hybrid_model_learning.pipeline.excerpts import excerpt, spread_rows, stretch_rows, unknown_rows
 from hybrid_model_learning.pipeline.fitted_rows import fitted_rows
+from hybrid_model_learning.pipeline.fleet_labels import Span, labelled_spans
 from hybrid_model_learning.pipeline.learning import Plan, joined, learn_sources
 from hybrid_model_learning.pipeline.models import Model
 from hybrid_model_learning.pipeline.sources import LogFile, Reader, Source, Sources, readable
@@ -29,9 +30,18 @@ from hybrid_model_learning.wheels.templates import at_rate, noise_floor
 EXCERPT_VALUES = 3_000_000  # 83 minutes of six wheels at 50 Hz
 
 
-class Excerpt(NamedTuple):
-    source: Source
-    whole: bool
+class Fleet(NamedTuple):
+    model: Model
+    sample: Sources  # what the model was searched on
+    is_whole: bool  # whether that is all of every log
+
+
+class _Cut(NamedTuple):
+    file: LogFile
+    labelled: Sequence[Span]
+
+    def __str__(self) -> str:
+        return str(self.file)
 
 
 class _Statistics(NamedTuple):
@@ -39,24 +49,25 @@ class _Statistics(NamedTuple):
     unexplained: Source | None
 
 
-def learn_fleet(
-    reader: Reader, files: Sequence[LogFile], plan: Plan, workers: Workers
-) -> tuple[Model, Sources, bool]:
-    """The model, the excerpt that it was searched on, and whether that is all of every log."""
-    rows = EXCERPT_VALUES // len(reader.signals)
-    sampled = files[:: 1 + len(files) * stretch_rows(reader.period) // rows]
-    found = workers.map(partial(_excerpt, reader, rows // len(sampled)), sampled)
-    excerpts, warnings = readable(found)
-    sample = reader.sources([each.source for each in excerpts], warnings)
+def learn_fleet(reader: Reader, files: Sequence[LogFile], plan: Plan, workers: Workers) -> Fleet:
+    rows, length = EXCERPT_VALUES // len(reader.signals), stretch_rows(reader.period)
+    spans, every = labelled_spans(files, rows, length), 1 + len(files) * length // rows
+    cuts = [
+        _Cut(file, spans.get(file.name, ()))
+        for index, file in enumerate(files)
+        if index % every == 0 or file.name in spans
+    ]
+    excerpts, warnings = readable(workers.map(partial(_excerpt, reader, rows // len(cuts)), cuts))
+    sample = reader.sources([source for source, _ in excerpts], warnings)
     model = learn_sources(sample, plan)
-    if len(sampled) == len(files) and all(each.whole for each in excerpts):
-        return model, sample, True
+    if len(cuts) == len(files):
+        if all(is_whole for _, is_whole in excerpts):
+            return Fleet(model, sample, True)
+        reader = reader.trusting()
 
-    reader = replace(reader, pattern=None)  # The last pass checks that the rover is the same.
     plan.progress(f"gathering statistics from {len(files)} log{'s' * (len(files) > 1)}")
-    moments, unexplained = _gathered(
-        workers.map(partial(_statistics, reader, model, rows // 10), files), rows
-    )
+    gather = partial(_statistics, reader, model, plan.label_error, rows // 10)
+    moments, unexplained = _gathered(workers.map(gather, files), rows)
     if unexplained:
         plan.progress(f"learning what was new in {len(unexplained)} of them")
         sample = sample._replace(logs=[*sample.logs, *unexplained])
@@ -65,25 +76,35 @@ def learn_fleet(
         model = learn_sources(
             sample, replace(plan, start=plan.start or (start if model.wheels else None))
         )
-        moments, _ = _gathered(workers.map(partial(_statistics, reader, model, 0), files), 0)
-    return _maximised(model, sample, moments), sample, False
+    if spans:  # A step on the signals alone would undo what the labels taught.
+        return Fleet(model, sample, False)
+    if unexplained:
+        gather = partial(_statistics, reader.trusting(), model, plan.label_error, 0)
+        moments, _ = _gathered(workers.map(gather, files), 0)
+    return Fleet(_maximised(model, sample, moments), sample, False)
 
 
-def _excerpt(reader: Reader, rows: int, file: LogFile) -> Excerpt:
-    source = reader.read(file)
+def _excerpt(reader: Reader, rows: int, cut: _Cut) -> tuple[Source, bool]:
+    source = reader.read(cut.file)
     speeds = [each.velocity for each in reader.subsystems.values() if each.velocity]
-    part = spread_excerpt(source.recording, rows, speeds)
-    return Excerpt(source._replace(recording=part), part is source.recording)
+    kept = spread_rows(source.recording, rows, speeds)
+    for start, stop in cut.labelled:
+        kept[start:stop] = True
+    return excerpt(source, kept), bool(kept.all())
 
 
-def _statistics(reader: Reader, model: Model, rows: int, file: LogFile) -> _Statistics:
+def _statistics(
+    reader: Reader, model: Model, label_error: float, rows: int, file: LogFile
+) -> _Statistics:
     source, moments = reader.read(file), {}
     for name, automaton, data, stride, _ in fitted_rows(model, source.recording, source.dead):
         log_likelihood, sums = expected_moments(pack(automaton), data, labels_for(automaton, data))
         if np.isfinite(log_likelihood) and np.isfinite(sums).all():
             moments[name] = stride, sums
-    part = unknown_excerpt(modes_in(source, model), rows) if rows else None
-    return _Statistics(moments, source._replace(recording=part) if part else None)
+    if not rows:
+        return _Statistics(moments, None)
+    kept = unknown_rows(answered_modes(source, model, label_error)[0], rows)
+    return _Statistics(moments, excerpt(source, kept) if kept.any() else None)
 
 
 def _gathered(

@@ -13,7 +13,7 @@ from hybrid_model_learning.pipeline.answer_files import (
     saved_answers,
     usable,
 )
-from hybrid_model_learning.pipeline.label_rows import LogClocks
+from hybrid_model_learning.pipeline.label_rows import LogClocks, clock_of
 from hybrid_model_learning.pipeline.learning import joined, learn_model
 from hybrid_model_learning.pipeline.model_file import load_model, model_text
 from hybrid_model_learning.pipeline.questions import Asking, Question, choose_questions
@@ -41,7 +41,8 @@ class Interview:
         self._asking = replace(asking, error=settings.label_error)
         self._sources = read_to_estimate(settings, self.model)
         self.recording = joined(self._sources)
-        self._clocks = LogClocks(self._sources, (), settings.cut)
+        clocks = map(clock_of, self._sources.logs)
+        self._clocks = LogClocks(clocks, self._sources.subsystems, cut=settings.cut)
         plan = plan_of(settings.modes, settings.states, settings.guards)
         self._plan = replace(plan, seed=settings.seed, label_error=settings.label_error)
         self._changed = False

@@ -4,13 +4,14 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Floats
+from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError, not_found
 from hybrid_model_learning.names import positions
-from hybrid_model_learning.pipeline.sources import Sources
+from hybrid_model_learning.pipeline.sources import Source
 from hybrid_model_learning.queries.answers import Answer
 from hybrid_model_learning.results.labels import Label
 
@@ -18,30 +19,62 @@ _ROUNDING = 1e-5  # s
 _OVERHANG = 1.0  # s past a log's end, as in "0 to 600" for a log that stops at 599.98
 
 
+class Clock(NamedTuple):
+    """A log's times: at all its rows, or at the few that decide where some labels fall."""
+
+    name: str
+    period: float
+    rows: Ints  # rising, from its first to its last
+    time: Floats
+
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        """A clock that jumps back starts a new run of rising times."""
+        jumps = 1 + np.flatnonzero(np.diff(self.time) < 0)
+        return list(pairwise([0, *jumps.tolist(), len(self.time)]))
+
+    def around(self, times: Floats) -> "Clock":
+        """Enough for the labels that start and end at these times."""
+        kept = np.zeros(len(self.time), bool)
+        for start, stop in self.runs:
+            run = self.time[start:stop]
+            edges = [0, len(run)], *_edges(run, times, times)
+            after = start + np.concatenate(edges)
+            kept[after.clip(max=stop - 1)] = kept[(after - 1).clip(min=start)] = True
+        return self._replace(rows=self.rows[kept], time=self.time[kept])
+
+
+def clock_of(log: Source) -> Clock:
+    time = log.recording.time
+    return Clock(log.name, log.recording.period, np.arange(len(time)), time)
+
+
+def _edges(time: Floats, start: Any, end: Any) -> tuple[Any, Any]:
+    """The first row from `start` on, and the first after `end`."""
+    return time.searchsorted(start - _ROUNDING), time.searchsorted(end + _ROUNDING, "right")
+
+
 class LogClocks:
     """`unread` logs were given but left out, and `cut` says whether each end was trimmed."""
 
     def __init__(
         self,
-        sources: Sources,
+        clocks: Iterable[Clock],
+        subsystems: Iterable[str],
         unread: Collection[str] = (),
         cut: tuple[bool, bool] = (False, False),
     ) -> None:
-        self._names = [*(log.name for log in sources.logs), *unread]
-        self._subsystems, self._cut = list(sources.subsystems), cut
-        self._times = [log.recording.time for log in sources.logs]
-        self._period = sources.logs[0].recording.period
-        self._offsets = np.cumsum([0, *map(len, self._times)])
-        # A clock that jumps back starts a new run of rising times.
-        self._runs = [
-            list(pairwise([0, *(1 + np.flatnonzero(np.diff(time) < 0)).tolist(), len(time)]))
-            for time in self._times
-        ]
-        self._found: dict[str | None, list[int]] = {None: list(range(len(self._times)))}
+        self._clocks, self._subsystems, self._cut = list(clocks), list(subsystems), cut
+        self._names = [*(clock.name for clock in self._clocks), *unread]
+        self._period, self._runs = self._clocks[0].period, [clock.runs for clock in self._clocks]
+        self.counts = [int(clock.rows[-1]) + 1 for clock in self._clocks]
+        self._offsets = np.cumsum([0, *self.counts])
+        self._found: dict[str | None, list[int]] = {None: list(range(len(self._clocks)))}
 
     def label(self, answer: Answer) -> Label:
         log = int(self._offsets.searchsorted(answer.first_row, "right")) - 1
-        start, end = self._times[log][np.array(answer[1:3]) - self._offsets[log]].tolist()
+        _, _, rows, time = self._clocks[log]
+        start, end = time[rows.searchsorted(np.array(answer[1:3]) - self._offsets[log])].tolist()
         return Label(self._names[log], answer.subsystem, start, end, answer.mode, answer.place)
 
     def answers(self, labels: Iterable[Label]) -> list[Answer]:
@@ -73,7 +106,7 @@ class LogClocks:
             )
             if len(found) != 1:
                 raise not_found("log", name, self._names)
-            self._found[name] = [log for log in found if log < len(self._times)]
+            self._found[name] = [log for log in found if log < len(self._clocks)]
         return self._found[name]
 
     def _spans(self, label: Label, logs: Sequence[int]) -> list[tuple[int, int]]:
@@ -81,12 +114,13 @@ class LogClocks:
             return []
         start = -math.inf if label.start is None else label.start
         end = math.inf if label.end is None else label.end
-        runs = [(log, a, self._times[log][a:b]) for log in logs for a, b in self._runs[log]]
+        runs = [(log, a, self._clocks[log].time[a:b]) for log in logs for a, b in self._runs[log]]
         earliest, latest = min(t[0] for *_, t in runs), max(t[-1] for *_, t in runs)
         spans, exact = [], []
         for log, at, time in runs:
             if rows := self._rows(time, start, end):
-                spans.append(tuple(int(self._offsets[log]) + at + row for row in rows))
+                numbers = self._clocks[log].rows[at:]
+                spans.append(tuple(int(self._offsets[log] + numbers[row]) for row in rows))
                 if abs(time[rows[0]] - start) + abs(time[rows[1]] - end) < 2 * _ROUNDING:
                     exact.append(spans[-1])
         slack = max(_OVERHANG, self._period)
@@ -103,8 +137,8 @@ class LogClocks:
 
     def _rows(self, time: Floats, start: float, end: float) -> tuple[int, int] | None:
         """Those within the times or, for times between two rows, the nearer."""
-        first = int(time.searchsorted(start - _ROUNDING))
-        last = int(time.searchsorted(end + _ROUNDING, "right")) - 1
+        first, stop = map(int, _edges(time, start, end))
+        last = stop - 1
         if first <= last:
             return first, last
         before = start - time[last] if last >= 0 else math.inf

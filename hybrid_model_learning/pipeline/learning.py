@@ -20,7 +20,7 @@ from hybrid_model_learning.pipeline.models import (
     scaled_signals,
     wheel_signals,
 )
-from hybrid_model_learning.pipeline.sources import Sources, living, without_dead
+from hybrid_model_learning.pipeline.sources import Sources, answers_of, living, without_dead
 from hybrid_model_learning.queries import ANSWER_ERROR
 from hybrid_model_learning.queries.answers import Answer, answered
 from hybrid_model_learning.settings.logs import SubsystemSignals
@@ -197,7 +197,8 @@ def learn_sources(sources: Sources, plan: Plan) -> Model:
     """Leaves out the subsystems that are dead in every log."""
     subsystems = living(sources.subsystems, [log.dead for log in sources.logs])
     dead = sources.subsystems.keys() - subsystems.keys()
-    labels = tuple(label for label in plan.labels if label.subsystem not in dead)
+    given = (*plan.labels, *answers_of(sources.logs))
+    labels = tuple(label for label in given if label.subsystem not in dead)
     return learn_model(joined(sources), subsystems, replace(plan, held=sources.held, labels=labels))
 
 

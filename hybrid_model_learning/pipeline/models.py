@@ -80,7 +80,7 @@ class Model:
 
     def data(self, recording: Recording, skip: Collection[str] = ()) -> Iterator[SubsystemData]:
         """Each subsystem's samples in turn. Wheels to `skip` have no say in the others' loads."""
-        yield from self._wheel_data(recording, skip)
+        yield from self.wheel_data(recording, skip, np.arange(len(recording.values)))
         for name, system in self.subsystems.items():
             if not (system.signals.is_wheel or name in skip):
                 signals = scaled_signals(system.signals, recording.signals, recording.values)
@@ -88,18 +88,21 @@ class Model:
                 series = feature_series(signals, outputs, system.features, recording.bounds)
                 yield SubsystemData(name, series, None)
 
-    def _wheel_data(self, recording: Recording, skip: Collection[str]) -> Iterator[SubsystemData]:
+    def wheel_data(
+        self, recording: Recording, skip: Collection[str], rows: Ints
+    ) -> Iterator[SubsystemData]:
+        """The wheels' part of `data`, on some consecutive rows."""
         if not self.drivetrain:
             return
-        names, count = list(self.wheels), len(recording.values)
+        names = list(self.wheels)
         signals = wheel_signals(self.wheels, recording.signals, recording.values, recording.bounds)
         signals.scales[[name in skip for name in names], 0] = np.nan
         wanted = [w for w, name in enumerate(names) if name not in skip]
-        fresh, batch = fresh_rows(recording.bounds), max(_MOST_WHEEL_ROWS // count, 1)
+        fresh, batch = fresh_rows(recording.bounds)[rows], max(_MOST_WHEEL_ROWS // len(rows), 1)
         for first in range(0, len(wanted), batch):
             wheels = wanted[first : first + batch]
-            rows = self.drivetrain.rows(signals, np.arange(count), wheels)
-            for w, table, motions, loads in zip(wheels, *rows[:3], strict=True):
+            features = self.drivetrain.rows(signals, rows, wheels)
+            for w, table, motions, loads in zip(wheels, *features[:3], strict=True):
                 kinds = self.subsystems[names[w]].kinds
                 series = wheel_series(table, motions, fresh, kinds, self.drivetrain.period)
                 yield SubsystemData(names[w], series, loads)

@@ -15,10 +15,10 @@ from hybrid_model_learning.files import staged
 from hybrid_model_learning.model.automaton import check_sizes
 from hybrid_model_learning.model.guards import Guard, parse_guard
 from hybrid_model_learning.pipeline.analysis import Analysis, modes_in
-from hybrid_model_learning.pipeline.answer_files import ANSWERS, gather_labels, save_answers
-from hybrid_model_learning.pipeline.answered_tracks import with_answers
+from hybrid_model_learning.pipeline.answer_files import ANSWERS, Gathered, save_answers
+from hybrid_model_learning.pipeline.answered_tracks import answered_modes, with_answers
 from hybrid_model_learning.pipeline.fleet import learn_fleet
-from hybrid_model_learning.pipeline.label_rows import LogClocks
+from hybrid_model_learning.pipeline.fleet_labels import with_labels
 from hybrid_model_learning.pipeline.learning import Plan, learn_sources
 from hybrid_model_learning.pipeline.model_file import load_model, model_text
 from hybrid_model_learning.pipeline.models import Model
@@ -32,13 +32,14 @@ from hybrid_model_learning.pipeline.sources import (
     LogFile,
     Reader,
     Sources,
+    answers_of,
     living,
     named_config,
-    read_all,
     readable,
     survey,
 )
 from hybrid_model_learning.pipeline.workers import Workers, workers_at
+from hybrid_model_learning.queries import ANSWER_ERROR
 from hybrid_model_learning.settings.analysis import EstimateSettings, LearnSettings, LogSettings
 
 AnySettings = TypeVar("AnySettings", bound=LogSettings)
@@ -48,38 +49,28 @@ Summary = dict[str, Any]
 def run_learn(settings: LearnSettings, progress: Callable[[str], None] = lambda _: None) -> Summary:
     plan = plan_of(settings.modes, settings.states, settings.guards)
     start = load_model(settings.start_model) if settings.start_model else None
-    plan = replace(
-        plan, start=start, seed=settings.seed, time_budget=settings.time_budget, progress=progress
-    )
+    plan = replace(plan, start=start, seed=settings.seed, time_budget=settings.time_budget)
+    plan = replace(plan, label_error=settings.label_error, progress=progress)
     settings = _with_absolute_paths(settings) if settings.scheduler else settings
-    if settings.labels or (settings.out / ANSWERS).exists():
-        return _learn_with_labels(settings, plan)
     with workers_at(settings.scheduler) as workers:
         looking = partial(survey, config=named_config(settings), model=start)
         reader, files = workers.call(looking, settings)
-        model, sample, whole = learn_fleet(reader, files, plan, workers)
+        said = Gathered([], (), [])
+        if settings.labels or (settings.out / ANSWERS).exists():
+            files, said = with_labels(settings, reader, files, workers)
+            reader = reader.trusting()
+        model, sample, is_whole = learn_fleet(reader, files, plan, workers)
+        save_answers(settings.out, said.labels)
         texts = {"model.yaml": model_text(model), "run.yaml": run_text(settings, files)}
-        analysis = replace(estimate_from(sample, model, causal=False), fitted=True)
-        if whole:
+        if is_whole:
+            sample.warnings.extend(said.warnings)
+            analysis = analysis_of(sample, model, replace(plan, labels=answers_of(sample.logs)))
             return write_results(analysis, settings.out, texts)
-        return _write_each(analysis, reader, files, workers, texts)
-
-
-def _learn_with_labels(settings: LearnSettings, plan: Plan) -> Summary:
-    """Labels tie the logs together, so all are held at once."""
-    if settings.scheduler:
-        raise InputError("--scheduler takes no labels; learn from the labelled logs without it")
-    reader, files = survey(settings, named_config(settings), plan.start)
-    sources = read_all(reader, files)
-    unread = {file.name for file in files} - {log.name for log in sources.logs}
-    said = gather_labels(settings.labels, settings.out, LogClocks(sources, unread, settings.cut))
-    sources.warnings.extend(said.warnings)
-    analysis = learn_from(
-        sources, replace(plan, labels=said.answers, label_error=settings.label_error)
-    )
-    save_answers(settings.out, said.labels)
-    texts = {"model.yaml": model_text(analysis.model), "run.yaml": run_text(settings, files)}
-    return write_results(analysis, settings.out, texts)
+        analysis = estimate_from(sample, model, causal=False)
+        analysis = replace(analysis, fitted=True, warnings=tuple(said.warnings))
+        return _write_each(
+            analysis, reader.trusting(), files, workers, texts, label_error=plan.label_error
+        )
 
 
 def run_estimate(settings: EstimateSettings) -> Summary:
@@ -111,6 +102,7 @@ def _write_each(
     workers: Workers,
     texts: Mapping[str, str],
     bags: Sequence[Path] = (),
+    label_error: float = ANSWER_ERROR,
 ) -> Summary:
     """The results of `analysis.model` on every log, each read and put aside in turn."""
     with staged(reader.settings.out) as scratch:
@@ -118,24 +110,24 @@ def _write_each(
             _Job(file, scratch / f"{index}.part", bags[index] if bags else None)
             for index, file in enumerate(files)
         ]
-        work = partial(_write_one, reader, analysis.model, analysis.causal, len(files))
+        work = partial(_write_one, reader, analysis.model, analysis.causal, label_error, len(files))
         found, warnings = readable(workers.map(work, jobs))
         results, lines, dead = zip(*found, strict=True)
         living({name: each.signals for name, each in analysis.model.subsystems.items()}, dead)
-        told = replace(analysis, warnings=(*warnings, *chain(*lines)))
+        told = replace(analysis, warnings=(*warnings, *chain(*lines), *analysis.warnings))
         return gather_results(told, results, scratch, texts)
 
 
 def _write_one(
-    reader: Reader, model: Model, causal: bool, logs: int, job: _Job
+    reader: Reader, model: Model, causal: bool, label_error: float, logs: int, job: _Job
 ) -> tuple[LogResult, list[str], dict[str, str]]:
     source = reader.read(job.file)
-    log = modes_in(source, model, causal=causal)
+    log, conflicts = answered_modes(source, model, label_error, causal=causal)
     if job.bag:
         from hybrid_model_learning.pipeline.mode_bags import write_mode_bag
 
         write_mode_bag(model, log, job.bag, causal=causal)
-    return log_result(model, log, job.part, logs), source.warnings, source.dead
+    return log_result(model, log, job.part, logs), [*source.warnings, *conflicts], source.dead
 
 
 def plan_of(modes: int | str, states: int | str, guards: tuple[str, ...]) -> Plan:

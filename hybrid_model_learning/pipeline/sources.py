@@ -1,7 +1,8 @@
 """From the user's logs and options to subsystems and recordings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.pipeline.models import Model, signals_of
-from hybrid_model_learning.pipeline.workers import Workers
+from hybrid_model_learning.pipeline.workers import StopsTheRun, Workers
+from hybrid_model_learning.queries.answers import Answer
 from hybrid_model_learning.settings.analysis import LearnSettings, LogSettings
 from hybrid_model_learning.settings.base import checked
 from hybrid_model_learning.settings.logs import RoverConfig, SubsystemSignals
@@ -30,6 +32,7 @@ class Source(NamedTuple):
     path: Path
     recording: Recording
     dead: dict[str, str]  # why a subsystem cannot be judged in this log
+    answers: tuple[Answer, ...] = ()  # on its own rows
 
     @property
     def warnings(self) -> list[str]:
@@ -58,6 +61,7 @@ def named_config(settings: LearnSettings) -> RoverConfig | None:
 class LogFile(NamedTuple):
     name: str
     path: Path
+    answers: tuple[Answer, ...] = ()  # on the rows that it will have
 
     def __str__(self) -> str:
         return str(self.path)
@@ -72,24 +76,52 @@ class Reader:
     held: tuple[str, ...]
     period: float
     pattern: Path | None  # the log whose wheels were taken, if no option named them
+    # So that a run's passes over a single log read it once.
+    _latest: dict[Path, Recording] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def signals(self) -> tuple[str, ...]:
         return signals_of(self.subsystems.values())
 
     def read(self, file: LogFile) -> Source:
-        with open_log(file.path, self.settings.msg_path) as log:
-            if self.pattern and self.pattern != file.path:
-                _check_same_rover(log, self)
-            limits = self.settings.start, self.settings.end
-            recording = log.read(self.signals, self.held, self.period, *limits)
-        if not recording.arrived.any():
-            raise InputError(f"{file.path}: no samples")
-        return Source(*file, recording, dead_subsystems(recording, self.subsystems))
+        if file.path not in self._latest:
+            self._latest.clear()
+            self._latest[file.path] = self._recording(file.path)
+        recording = self._latest[file.path]
+        dead = dead_subsystems(recording, self.subsystems)
+        return Source(file.name, file.path, recording, dead, file.answers)
+
+    def trusting(self) -> "Reader":
+        """For the passes after one that has seen every log to be of the same rover."""
+        return replace(self, pattern=None)
 
     def sources(self, logs: list[Source], warnings: list[str]) -> Sources:
         lines = [*warnings, *(line for log in logs for line in log.warnings)]
         return Sources(logs, self.subsystems, self.held, lines)
+
+    def _recording(self, path: Path) -> Recording:
+        settings, check = self.settings, None
+        with open_log(path, settings.msg_path) as log:
+            if self.pattern and self.pattern != path:
+                if others := _wheels(log).keys() ^ self.subsystems.keys():
+                    raise self._other_rover(path, f"wheels ({', '.join(sorted(others))})")
+                check = partial(self._check_period, path)
+            recording = log.read(
+                self.signals, self.held, self.period, settings.start, settings.end, check
+            )
+        if not recording.arrived.any():
+            raise InputError(f"{path}: no samples")
+        return recording
+
+    def _check_period(self, path: Path, period: float) -> None:
+        if max(period / self.period, self.period / period) > _OTHER_RATE:
+            raise self._other_rover(path, f"rates ({1 / self.period:.3g} and {1 / period:.3g} Hz)")
+
+    def _other_rover(self, path: Path, difference: str) -> StopsTheRun:
+        return StopsTheRun(
+            f"{self.pattern} and {path} have different {difference}, so they may be different"
+            " rovers; learn them apart, or pool them by naming the signals with --config"
+        )
 
 
 def survey(
@@ -122,8 +154,6 @@ def readable(found: Iterable[Result | InputError]) -> tuple[list[Result], list[s
     """The results of the logs that could be read, and a warning for each of the others."""
     results, failures = [], []
     for each in found:
-        if isinstance(each, _OtherRover):
-            raise each
         if isinstance(each, InputError):
             failures.append(each)
         else:
@@ -157,25 +187,6 @@ def _wheels(log: Log) -> Subsystems:
     return wheels
 
 
-class _OtherRover(InputError):
-    """Stops the run, where a log that is merely unreadable is left out."""
-
-
-def _check_same_rover(log: Log, reader: Reader) -> None:
-    others = _wheels(log).keys() ^ reader.subsystems.keys()
-    if others:
-        difference = f"wheels ({', '.join(sorted(others))})"
-    else:
-        period = log.period(reader.signals, reader.held)
-        if not max(period / reader.period, reader.period / period) > _OTHER_RATE:
-            return
-        difference = f"rates ({1 / reader.period:.3g} and {1 / period:.3g} Hz)"
-    raise _OtherRover(
-        f"{reader.pattern} and {log.path} have different {difference}, so they may be different"
-        " rovers; learn them apart, or pool them by naming the signals with --config"
-    )
-
-
 def _held(log: Log, subsystems: Subsystems) -> tuple[str, ...]:
     """Commands, and inputs that are logged more rarely than their system's outputs."""
     held = [each.command for each in subsystems.values() if each.command]
@@ -188,6 +199,15 @@ def _held(log: Log, subsystems: Subsystems) -> tuple[str, ...]:
         most = max(counts[output] for output in system.outputs)
         held += [signal for signal in system.inputs if counts[signal] < _SPARSE * most]
     return tuple(held)
+
+
+def answers_of(logs: Iterable[Source]) -> tuple[Answer, ...]:
+    """On the rows of the logs end to end."""
+    answers, start = [], 0
+    for log in logs:
+        answers += [each.shifted(start) for each in log.answers]
+        start += len(log.recording.values)
+    return tuple(answers)
 
 
 def dead_subsystems(recording: Recording, subsystems: Subsystems) -> dict[str, str]:

@@ -1,16 +1,22 @@
 """Every sample's mode in a log, given a model."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Floats, Ints
+from hybrid_model_learning.arrays import Bools, Floats, Ints
+from hybrid_model_learning.inference.blockwise import Blockwise
 from hybrid_model_learning.inference.novelty import unknown_samples
-from hybrid_model_learning.inference.passes import filter_modes, smooth_modes
+from hybrid_model_learning.inference.passes import Posterior, filter_modes, smooth_modes
 from hybrid_model_learning.model.automaton import UNKNOWN
-from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
+from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData, fresh_rows
 from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.threads import in_parallel
+
+_BLOCK_ROWS = 1_500_000  # of all wheels together
+_LOOK_AHEAD = 10_000  # rows past a block's end that its smoothing sees
 
 
 class Track(NamedTuple):
@@ -34,25 +40,64 @@ def track_modes(
     model: Model, recording: Recording, *, causal: bool = False, skip: Collection[str] = ()
 ) -> dict[str, Track]:
     """With `causal`, a sample's mode rests on no more than a live node would have seen."""
-    found = {
+    found = _wheel_tracks(model, recording, causal, skip) | {
         data.name: track_subsystem(model.subsystems[data.name], data, causal=causal)
-        for data in model.data(recording, skip)
+        for data in model.data(recording, {*skip, *model.wheels})
     }
     return {name: found[name] for name in model.subsystems if name in found}
 
 
 def track_subsystem(subsystem: Subsystem, data: SubsystemData, *, causal: bool) -> Track:
-    beliefs = (filter_modes if causal else smooth_modes)(subsystem.automaton, data.series)
-    modes = beliefs.modes
-    probability = np.take_along_axis(beliefs.probabilities, modes[:, None], axis=1)[:, 0]
-    novel = unknown_samples(beliefs.misfit, data.series.fresh, subsystem.novelty, causal=causal)
-    modes[novel], probability[novel] = subsystem.names.index(UNKNOWN), 1.0
-    return Track(
-        subsystem.names,
-        modes.astype(np.int16),
-        probability.astype(np.float32),
-        beliefs.misfit.astype(np.float32),
-        data.loads,
-        beliefs.log_likelihood,
-        causal,
-    )
+    draft = _Draft(subsystem, data.series.fresh, causal)
+    infer = filter_modes if causal else smooth_modes
+    draft.enter(slice(None), infer(subsystem.automaton, data.series))
+    return draft.track(data.loads)
+
+
+class _Draft:
+    """A track, as its rows come in."""
+
+    def __init__(self, subsystem: Subsystem, fresh: Bools, causal: bool) -> None:
+        self._subsystem, self._fresh, self._causal = subsystem, fresh, causal
+        self._modes = np.empty(len(fresh), np.int16)
+        self._probability = np.empty(len(fresh), np.float32)
+        self._misfit, self._log_likelihood = np.empty(len(fresh)), 0.0
+
+    def enter(self, rows: slice, beliefs: Posterior) -> None:
+        self._modes[rows] = modes = beliefs.modes
+        self._probability[rows] = np.take_along_axis(beliefs.probabilities, modes[:, None], 1)[:, 0]
+        self._misfit[rows] = beliefs.misfit
+        self._log_likelihood += beliefs.log_likelihood
+
+    def track(self, loads: Floats | None) -> Track:
+        names, rule = self._subsystem.names, self._subsystem.novelty
+        novel = unknown_samples(self._misfit, self._fresh, rule, causal=self._causal)
+        self._modes[novel], self._probability[novel] = names.index(UNKNOWN), 1.0
+        rows = self._modes, self._probability, self._misfit.astype(np.float32), loads
+        return Track(names, *rows, self._log_likelihood, self._causal)
+
+
+def _wheel_tracks(
+    model: Model, recording: Recording, causal: bool, skip: Collection[str]
+) -> dict[str, Track]:
+    """A wheel's features need all the wheels' signals, so all go through the log together."""
+    wheels = {name: model.subsystems[name] for name in model.wheels if name not in skip}
+    if not wheels:
+        return {}
+    fresh, count = fresh_rows(recording.bounds), len(recording.values)
+    drafts = {name: _Draft(wheel, fresh, causal) for name, wheel in wheels.items()}
+    passes = {name: Blockwise(wheel.automaton, causal=causal) for name, wheel in wheels.items()}
+    loads = {name: np.empty((count, 2), np.float32) for name in wheels}
+
+    def advance(rows: slice, own: slice, data: SubsystemData) -> None:
+        assert data.loads is not None
+        drafts[data.name].enter(rows, passes[data.name].beliefs(data.series, own))
+        loads[data.name][rows] = data.loads[own]
+
+    block = _BLOCK_ROWS // len(wheels)
+    for start in range(0, count, block):
+        first, stop = max(start - 1, 0), min(start + block, count)
+        read = np.arange(first, min(stop + _LOOK_AHEAD * (not causal), count))
+        work = partial(advance, slice(start, stop), slice(start - first, stop - first))
+        in_parallel(work, model.wheel_data(recording, skip, read))
+    return {name: drafts.pop(name).track(loads[name]) for name in wheels}

@@ -7,9 +7,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.threads import on_one_core
 
 Result = TypeVar("Result")
 _CONNECTING, _WAITING = 10, 60  # seconds
+
+
+class StopsTheRun(InputError):
+    """Where any other error in one item leaves only that item out."""
 
 
 class Workers:
@@ -37,7 +42,8 @@ class _Cluster(Workers):
     ) -> Iterator[Result | InputError]:
         from distributed import KilledWorker
 
-        futures = self._client.map(partial(_attempt, work), list(items), pure=False, key="hml")
+        task = partial(_attempt_on_one_core, work)
+        futures = self._client.map(task, list(items), pure=False, key="hml")
         for index, item in enumerate(items):
             future, futures[index] = futures[index], None
             try:
@@ -49,8 +55,15 @@ class _Cluster(Workers):
 def _attempt(work: Callable[[Any], Result], item: Any) -> Result | InputError:
     try:
         return work(item)
+    except StopsTheRun:
+        raise
     except InputError as error:
         return error.with_traceback(None)  # Its frames would keep the log in memory.
+
+
+def _attempt_on_one_core(work: Callable[[Any], Result], item: Any) -> Result | InputError:
+    with on_one_core():
+        return _attempt(work, item)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """An operator's answers, as evidence about each sample's mode."""
 
+from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,20 @@ class Answer(NamedTuple):
     last_row: int
     mode: str
     place: str = "an answer"  # names it in a warning
+
+    def shifted(self, rows: int) -> "Answer":
+        return self._replace(first_row=self.first_row + rows, last_row=self.last_row + rows)
+
+
+def by_log(answers: Iterable[Answer], counts: Sequence[int]) -> list[tuple[Answer, ...]]:
+    """From the rows of logs of these lengths, end to end, to each log's own."""
+    starts = [0, *accumulate(counts)]
+    parts: list[list[Answer]] = [[] for _ in counts]
+    for each in answers:
+        for log in range(bisect(starts, each.first_row) - 1, bisect(starts, each.last_row)):
+            first, last = max(each.first_row, starts[log]), min(each.last_row, starts[log + 1] - 1)
+            parts[log].append(each._replace(first_row=first, last_row=last).shifted(-starts[log]))
+    return [tuple(part) for part in parts]
 
 
 name_key = lru_cache(maxsize=4096)(folded)  # `High load` and `high_load` are one name.

@@ -10,10 +10,10 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.results.digest import LogDigest
+from hybrid_model_learning.results.mode_lines import mode_lines, spelled_numbers
 from hybrid_model_learning.telemetry.tables import guarded
 
-_BLOCK = 100_000  # rows
-_LEVELS = 10_000  # of a probability
+_BLOCK = 32_768  # rows
 
 
 class ModeColumn(NamedTuple):
@@ -26,26 +26,15 @@ class ModeColumn(NamedTuple):
 def write_modes(
     path: Path, log: str, time: Floats, rows: Ints, columns: Iterable[ModeColumn]
 ) -> None:
-    """One log's table. Times and endings are spelled once each, as they repeat so often."""
+    """One log's table. Its times are spelled once, for all the subsystems."""
     blocks = [rows[first : first + _BLOCK] for first in range(0, len(rows), _BLOCK)]
-    spelled = ["\n".join(map(repr, time[block].tolist())) for block in blocks]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write("log,subsystem,time,mode,probability\n")
-        for column in columns:
-            start, names = _cells(log, column.subsystem) + ",", [_cells(n) for n in column.names]
+    spelled = [spelled_numbers(time[block]) for block in blocks]
+    with path.open("wb") as file:
+        file.write(b"log,subsystem,time,mode,probability\n")
+        for subsystem, names, modes, probability in columns:
+            start, cells = _cells(log, subsystem) + ",", [_cells(name) for name in names]
             for block, times in zip(blocks, spelled, strict=True):
-                levels = np.rint(column.probability[block] * _LEVELS).astype(np.int64)
-                codes, which = np.unique(
-                    levels * len(names) + column.modes[block], return_inverse=True
-                )
-                kinds = [divmod(code, len(names)) for code in codes.tolist()]
-                ends = [f",{names[mode]},{level / _LEVELS}\n" for level, mode in kinds]
-                pieces = [start] * (3 * len(block))
-                pieces[1::3], pieces[2::3] = (
-                    times.split("\n"),
-                    np.array(ends, object)[which].tolist(),
-                )
-                file.write("".join(pieces))
+                file.write(mode_lines(start, times, cells, modes[block], probability[block]))
 
 
 def write_events(

@@ -1,7 +1,7 @@
 """What bags and tables share: from a log's samples to a `Recording`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -68,11 +68,13 @@ class Log(ABC):
         period: float | None = None,
         start: float | None = None,
         end: float | None = None,
+        check_period: Callable[[float], None] | None = None,
     ) -> Recording:
         """The signals on one regular clock, by default at the rate of the fastest measurement.
 
         `held` names the commands, which keep their last value. `start` and `end` are seconds on
         the log's own clock, or from the log's start if they lie before that clock's first time.
+        `check_period` is told the period that the log has itself, and may raise.
         """
         from hybrid_model_learning.telemetry.alignment import Aligner
 
@@ -82,6 +84,8 @@ class Log(ABC):
         if period is not None:
             self._use_period(period)
         sources = self.samples(list(dict.fromkeys(signals)))
+        if check_period:
+            check_period(_fastest(sources, held))
         period = _fastest(sources, held) if period is None else period
         aligner = Aligner(signals, period, held)
         fields = attrgetter("time", "values", "received", "arrived", "first")

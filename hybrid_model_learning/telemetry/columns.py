@@ -10,7 +10,8 @@ class Columns:
     """Arrays that grow together. Joining a list of small blocks would leave the heap as large."""
 
     def __init__(self, like: Sequence[Any], expected: int) -> None:
-        self._arrays = [np.empty((expected, *one.shape[1:]), one.dtype) for one in like]
+        room = expected + expected // 4  # Untouched pages cost nothing, and growing copies.
+        self._arrays = [np.empty((room, *one.shape[1:]), one.dtype) for one in like]
         self._length = 0
 
     def add(self, blocks: Sequence[Any]) -> None:

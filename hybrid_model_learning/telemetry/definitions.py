@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,6 +72,7 @@ def full_name(name: str) -> str:
     return name.replace("/", "/msg/") if name.count("/") == 1 else name
 
 
+@lru_cache(maxsize=64)  # A fleet's logs all carry the same definitions.
 def _parsed(text: str, name: str) -> dict[str, Any]:
     from rosbags.typesys import TypesysError, get_types_from_idl, get_types_from_msg
 

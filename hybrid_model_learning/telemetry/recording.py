@@ -6,6 +6,8 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 
+_GLANCE = 100  # samples that nearly always show a channel to be alive
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -28,6 +30,8 @@ class Recording:
 
 
 def why_dead(signal: str, values: Floats) -> str | None:
+    if np.nan_to_num(values[:: 1 + len(values) // _GLANCE], posinf=0, neginf=0).any():
+        return None
     measured = values[np.isfinite(values)]
     if not len(measured):
         return f"{signal} is empty or NaN throughout"

@@ -202,19 +202,21 @@ def fill_tables(
     constants: Floats,
     rows: Ints,
     wheels: Ints,
+    begin: int,
+    end: int,
     tables: Floats,
     motions: Ints,
     loads: Floats,
     all_terms: Floats,
 ) -> None:
-    """Fills the last four, (wheels, rows, …), for rising `rows`. `all_terms` may be empty.
+    """Fills the last four, (wheels, rows, …), for the rising `rows[begin:end]`.
 
-    `loads` holds the wheel's own load and the shared one, as ratios to nominal.
+    `all_terms` may be empty. `loads` holds the wheel's own load and the shared one, over nominal.
     """
     count = len(mounts)
     now, terms = on_stack((count, _MOTION + 1)), on_stack((count, TERMS))
     ordered, sequence = on_stack((count + 2,)), 0
-    for row in range(len(rows)):
+    for row in range(begin, end):
         k = rows[row]
         while k >= bounds[sequence + 1]:
             sequence += 1

@@ -9,9 +9,11 @@ import numpy as np
 
 from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.threads import in_parallel
 from hybrid_model_learning.wheels.balance import COLUMNS, DIRECTION, TERMS, VELOCITY, fill_tables
 
 MOST_WINDOW = 200
+_TASK_ROWS = 16_384
 
 
 class WheelSignals(NamedTuple):
@@ -100,7 +102,15 @@ class Drivetrain:
 
     def fill(self, signals: WheelSignals, rows: Ints, wheels: Ints, out: WheelRows) -> WheelRows:
         mounts, constants = self._packed
-        fill_tables(*signals, mounts, constants, rows, wheels, *out)
+
+        def fill_from(begin: int) -> None:
+            end = min(begin + _TASK_ROWS, len(rows))
+            fill_tables(*signals, mounts, constants, rows, wheels, begin, end, *out)
+
+        if len(rows) <= _TASK_ROWS:  # A live row cannot afford even to count the cores.
+            fill_from(0)
+        else:
+            in_parallel(fill_from, range(0, len(rows), _TASK_ROWS))
         return out
 
     def rows(

@@ -109,3 +109,13 @@ def test_faults_are_asked_about_before_healthy_modes(passive):
     asked = [each.description for each in hml.ask(passive) if "call it" in each.description]
     healthy = ["of nominal" in words or "of idle" in words for words in asked]
     assert healthy == sorted(healthy) and set(healthy) == {False, True}
+
+
+def test_a_label_on_blank_rows_is_reported():
+    run = hml.simulate("healthy", duration=60, seed=1)
+    current = run.current.copy()
+    current[1000:1200] = np.nan
+    velocity = np.where(np.isnan(current), np.nan, run.velocity)
+    labels = [hml.Answer(None, 1050, 1100, "mud", "line 2")]
+    result = hml.learn(current=current, velocity=velocity, period=run.period, labels=labels)
+    assert any("line 2: mud is not used" in line for line in result.summary["warnings"])
