@@ -18,6 +18,8 @@ from hybrid_model_learning.model.guards import regions
 
 # The vector's header. TAIL is 1 / tail_dof, so that Gaussian noise is a finite zero.
 REGIMES, STATES, OUTPUTS, INPUTS, REGIONS, GUARDED, SAMPLE_WEIGHT, TAIL, HEADER = range(9)
+# Rows of transitions are read this many entries at a time, so as many zeros follow the last.
+LANES = 8
 
 
 class Parameters(NamedTuple):
@@ -78,7 +80,7 @@ def parameters_in(flat: Floats) -> Parameters:
     mean, at = carve(flat, at, (m, 1, n))
     spread, at = carve(flat, at, (m, n, n))
     transitions, at = carve(flat, at, (areas, m, m))
-    guarded, at = carve(flat, at, (signals, 2))
+    guarded, at = carve(flat, at + LANES, (signals, 2))
     limits, at = carve(flat, at, (areas, signals, 2))
     tail, weight = flat[TAIL], flat[SAMPLE_WEIGHT]
     return Parameters(
@@ -137,6 +139,7 @@ def pack(model: Automaton) -> Floats:
         model.initial_mean,
         model.initial_covariance,
         model.transitions,
+        np.zeros(LANES),
         [model.locate(signal) for signal in areas[0]],
         limits,
     ]

@@ -1,19 +1,28 @@
 """The exact filter and smoother for a model without states: a switching regression.
 
 Densities come a block of samples at a time. The recursions take the regimes as vectors, padded
-with zeros to whole lanes.
+to whole lanes.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hybrid_model_learning.arrays import Bools, Floats, Ints
 from hybrid_model_learning.compiled import compact_kernel, step
 from hybrid_model_learning.inference.entrywise import Values, largest, summed, where_above
-from hybrid_model_learning.inference.layout import Parameters, moments_in, parameters_in
+from hybrid_model_learning.inference.layout import (
+    LANES,
+    REGIONS,
+    Parameters,
+    moments_in,
+    parameters_in,
+)
 from hybrid_model_learning.inference.regression_blocks import (
     BLOCK,
     fill_precision,
+    fill_regions,
     fill_residuals,
     read_block,
     squared_distances,
@@ -24,53 +33,38 @@ from hybrid_model_learning.inference.steps import (
     fill_log_normalisers,
     log_kernel,
     multiply_into,
-    region_probabilities,
     relative_likelihood,
 )
 
-_LANES = 8
-_INPUT = 2
 _LEAST_TOTAL = 1e-100
 
 
 @step
 def _clear(array: Floats) -> None:
     flat = view(array, (0,), (array.size,))
-    for at in range(0, array.size, _LANES):
-        store(flat, (at,), zeros(_LANES, 1))
+    for at in range(0, array.size, LANES):
+        store(flat, (at,), zeros(LANES, 1))
 
 
 @step
 def _mixed(weights: Floats, rows: Floats, count: int, lane: int) -> Values:
     """Some lanes of weights @ rows."""
-    total = zeros(_LANES, 1)
+    total = zeros(LANES, 1)
     for row in range(count):
-        total += weights[row] * load(rows, (row, lane), _LANES, 1)
+        total += weights[row] * load(rows, (row, lane), LANES, 1)
     return total
 
 
 @step
-def _find_regions(
-    model: Parameters, table: Floats, k: int, chances: Floats, regions: Floats
-) -> None:
-    """Each source's guard region on the way into sample k. With no state, it is certain."""
-    region, shared = 0, True
-    for signal in range(len(model.guarded)):
-        shared &= model.guarded[signal, 0] == _INPUT
-    for source in range(len(regions)):
-        if source == 0 or not shared:
-            region_probabilities(model, source, chances, table, k, chances)
-            for each in range(len(chances)):
-                region = each if chances[each] > 0 else region
-        regions[source] = region
-
-
-@step
-def _hold_row(model: Parameters, source: int, regions: Floats, held: Floats, rows: Floats) -> None:
-    """Copies a source's transitions in its present region, and notes that region in `held`."""
-    held[source] = regions[source]
-    for target in range(len(regions)):
-        rows[source, target] = model.transitions[int(regions[source]), source, target]
+def _prior(weights: Floats, transitions: Floats, regions: Floats, t: int, lane: int) -> Values:
+    """Some lanes of the next regime's probability, with each source in its own region."""
+    if len(transitions) == 1:
+        return _mixed(weights, transitions[0], transitions.shape[1], lane)
+    total = zeros(LANES, 1)
+    for source in range(transitions.shape[1]):
+        row = load(transitions, (int(regions[t, source]), source, lane), LANES, 1)
+        total += weights[source] * row
+    return total
 
 
 class _Noise(NamedTuple):
@@ -168,21 +162,19 @@ def filter_regression(
     of as many whole blocks as it has room for.
     """
     regimes, _, p = model.observation.shape
-    width = -(-regimes // _LANES) * _LANES
+    width = -(-regimes // LANES) * LANES
     fits, bests = on_stack((regimes + 1, BLOCK)), on_stack((BLOCK,))
     distance = on_stack((regimes, BLOCK))
-    likelihoods, leaving = on_stack((BLOCK, width)), on_stack((regimes + 1, width))
-    prior, joint, held = on_stack((width,)), on_stack((width,)), on_stack((regimes,))
-    chances, regions = on_stack((len(model.transitions),)), on_stack((regimes,))
+    likelihoods, regions = on_stack((BLOCK, width)), on_stack((BLOCK, width))
+    prior, joint, initial = on_stack((width,)), on_stack((width,)), on_stack((width,))
     noise = _Noise(
         on_stack((regimes,)), on_stack((regimes, p, p)), on_stack((regimes,)), on_stack((p + 1,))
     )
     fill_log_normalisers(model.tail, noise.normalisers)
-    _clear(likelihoods), _clear(leaving)
+    _clear(likelihoods), _clear(initial)
     for regime in range(regimes):
-        noise.patterns[regime], regions[regime], held[regime] = 0.0, 0.0, -1.0
+        noise.patterns[regime], initial[regime] = 0.0, model.initial_probability[regime]
         joint[regime] = probabilities[max(start - 1, 0), regime]
-        leaving[regimes, regime] = model.initial_probability[regime]
     # `joint` times `scale` is the last posterior. The division stays off the recursion's path.
     log_likelihood, product, scale = 0.0, 1.0, 1.0
 
@@ -192,23 +184,20 @@ def filter_regression(
         for regime in range(regimes if first + BLOCK <= distances.shape[1] else 0):
             store(distances, (regime, first), load(distance, (regime,), BLOCK, 1))
         store(bests, (0,), _fill_likelihoods(fits, labels, log_evidence, first, size, likelihoods))
+        if len(model.guarded):
+            fill_regions(model, table, first, regions)
         for t in range(size):
             k, best = first + t, bests[t]
-            if len(chances) > 1 and not fresh[k]:
-                _find_regions(model, table, k, chances, regions)
-            for source in range(regimes if len(chances) > 1 or k == start else 0):
-                if held[source] != regions[source]:
-                    _hold_row(model, source, regions, held, leaving)
             scale = 1.0 if fresh[k] else scale
-            for lane in range(0, width, _LANES):
+            for lane in range(0, width, LANES):
                 if fresh[k]:
-                    store(prior, (lane,), load(leaving, (regimes, lane), _LANES, 1))
+                    store(prior, (lane,), load(initial, (lane,), LANES, 1))
                 else:
-                    store(prior, (lane,), _mixed(joint, leaving, regimes, lane))
-            totals = zeros(_LANES, 1)
-            for lane in range(0, width, _LANES):
-                chance = load(prior, (lane,), _LANES, 1)
-                weight = chance * load(likelihoods, (t, lane), _LANES, 1) * scale
+                    store(prior, (lane,), _prior(joint, model.transitions, regions, t, lane))
+            totals = zeros(LANES, 1)
+            for lane in range(0, width, LANES):
+                chance = load(prior, (lane,), LANES, 1)
+                weight = chance * load(likelihoods, (t, lane), LANES, 1) * scale
                 least = where_above(chance, 0.0, LEAST_PROBABILITY, 0.0)
                 store(joint, (lane,), where_above(least, weight, least, weight))
                 totals += weight
@@ -250,70 +239,86 @@ def regression_filter(
     )
 
 
-@compact_kernel
 def regression_backward(
     flat: Floats, table: Floats, fresh: Bools, probabilities: Floats, sums: Floats
 ) -> None:
     """Turns filtered probabilities into smoothed ones in place, and counts the transitions."""
+    regimes = probabilities.shape[1]
+    padded = np.zeros((2, int(flat[REGIONS]), regimes, -(-regimes // LANES) * LANES))
+    _backward(flat, table, fresh, probabilities, sums, padded[0], padded[1])
+
+
+@step
+def _step_back(
+    transitions: Floats,
+    arriving: Floats,
+    regions: Floats,
+    block: Floats,
+    t: int,
+    ratio: Floats,
+    counts: Floats,
+) -> None:
+    """Smooths `block[t]` from `block[t + 1]`. `counts` still lack their transitions as factors."""
+    regimes, width = arriving.shape[1:]
+    filtered, lowest, highest = view(block, (t,), (width,)), len(transitions) - 1, 0
+    for lane in range(0, width, LANES):
+        prior = _prior(filtered, transitions, regions, t, lane)
+        ratios = where_above(prior, 0.0, 1.0 / prior, 0.0) * load(block, (t + 1, lane), LANES, 1)
+        store(ratio, (lane,), ratios)
+        for source in range(regimes):
+            region = int(regions[t, source]) if len(transitions) > 1 else 0
+            accumulate(counts, (region, source, lane), filtered[source] * ratios)
+            lowest, highest = min(lowest, region), max(highest, region)
+    for lane in range(0, width, LANES):
+        future = _mixed(ratio, arriving[lowest], regimes, lane)
+        for region in range(lowest + 1, highest + 1):
+            there = _mixed(ratio, arriving[region], regimes, lane)
+            future = where_above(region, load(regions, (t, lane), LANES, 1), future, there)
+        smoothed = load(filtered, (lane,), LANES, 1) * future
+        store(filtered, (lane,), where_above(smoothed, LEAST_PROBABILITY, smoothed, 0.0))
+
+
+@compact_kernel
+def _backward(
+    flat: Floats,
+    table: Floats,
+    fresh: Bools,
+    probabilities: Floats,
+    sums: Floats,
+    arriving: Floats,
+    counts: Floats,
+) -> None:
+    """`arriving` and `counts` are zeros of shape (regions, regimes, whole lanes)."""
     model, moments = parameters_in(flat), moments_in(sums, flat)
-    regimes = len(model.R)
-    width = -(-regimes // _LANES) * _LANES
-    leaving, arriving = on_stack((regimes, width)), on_stack((regimes, width))
-    counts, ratio = on_stack((regimes, width)), on_stack((width,))
-    chances, regions = on_stack((len(model.transitions),)), on_stack((regimes,))
-    block, held = on_stack((BLOCK + 1, width)), on_stack((regimes,))
-    _clear(leaving), _clear(arriving), _clear(counts), _clear(block)
-    for regime in range(regimes):
-        regions[regime], held[regime] = 0.0, -1.0
-    guarded = len(chances) > 1
+    areas, regimes, width = counts.shape
+    block, regions = on_stack((BLOCK + 1, width)), on_stack((BLOCK, width))
+    ratio = on_stack((width,))
+    _clear(block), _clear(regions)
+    for region in range(areas):
+        for source in range(regimes):
+            for target in range(regimes):
+                arriving[region, target, source] = model.transitions[region, source, target]
 
     for last in range(len(table) - 1, -1, -BLOCK):
         first = max(last - BLOCK, 0)
         for regime in range(regimes):
             for t in range(last - first + 1):
                 block[t, regime] = probabilities[first + t, regime]
-        for t in range(last - first, 0, -1):
-            k = first + t
-            if guarded and not fresh[k]:
-                _find_regions(model, table, k, chances, regions)
-            for source in range(regimes if guarded or k == len(table) - 1 else 0):
-                if held[source] != regions[source]:
-                    _count_transitions(source, counts, leaving, held, moments.transitions)
-                    _hold_row(model, source, regions, held, leaving)
-                    for target in range(regimes):
-                        arriving[target, source] = leaving[source, target]
-            if fresh[k]:
-                continue
-            filtered = view(block, (t - 1,), (width,))
-            for lane in range(0, width, _LANES):
-                prior = _mixed(filtered, leaving, regimes, lane)
-                inverse = where_above(prior, 0.0, 1.0 / prior, 0.0)
-                ratios = inverse * load(block, (t, lane), _LANES, 1)
-                store(ratio, (lane,), ratios)
-                for source in range(regimes):
-                    accumulate(counts, (source, lane), filtered[source] * ratios)
-            for lane in range(0, width, _LANES):
-                smoothed = load(filtered, (lane,), _LANES, 1) * _mixed(
-                    ratio, arriving, regimes, lane
-                )
-                store(filtered, (lane,), where_above(smoothed, LEAST_PROBABILITY, smoothed, 0.0))
+        if areas > 1:
+            fill_regions(model, table, first + 1, regions)
+        for t in range(last - first - 1, -1, -1):
+            if not fresh[first + t + 1]:
+                _step_back(model.transitions, arriving, regions, block, t, ratio, counts)
         for regime in range(regimes):
             for t in range(last - first):
                 probabilities[first + t, regime] = block[t, regime]
-    for source in range(regimes):
-        _count_transitions(source, counts, leaving, held, moments.transitions)
+    for region in range(areas):
+        for source in range(regimes):
+            for target in range(regimes):
+                chance = model.transitions[region, source, target]
+                moments.transitions[region, source, target] += (
+                    chance * counts[region, source, target]
+                )
     for k in range(len(table)):
         for regime in range(regimes if fresh[k] else 0):
             moments.initial[regime, 0, 0] += probabilities[k, regime]
-
-
-@step
-def _count_transitions(
-    source: int, counts: Floats, leaving: Floats, held: Floats, totals: Floats
-) -> None:
-    """Moves what a source has gathered into the totals of the region that it was in."""
-    for target in range(len(held) if held[source] >= 0 else 0):
-        totals[int(held[source]), source, target] += (
-            counts[source, target] * leaving[source, target]
-        )
-        counts[source, target] = 0.0

@@ -1,4 +1,4 @@
-"""A switching regression's densities and statistics, with a block of samples as one vector.
+"""A switching regression's densities, regions and statistics, a block of samples as one vector.
 
 A sample's *pattern* has bit c set where output c is measured. Samples of one pattern share a
 precision matrix.
@@ -9,9 +9,14 @@ import math
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.compiled import compact_kernel, step
 from hybrid_model_learning.inference.entrywise import Values, largest, summed, where_above
-from hybrid_model_learning.inference.layout import mirror, moments_in, parameters_in
+from hybrid_model_learning.inference.layout import Parameters, mirror, moments_in, parameters_in
 from hybrid_model_learning.inference.small import inner, load, on_stack, store, view, zeros
-from hybrid_model_learning.inference.steps import invert_measured, tail_score, tail_weight
+from hybrid_model_learning.inference.steps import (
+    ON_OUTPUT,
+    invert_measured,
+    tail_score,
+    tail_weight,
+)
 
 BLOCK = 32
 _NEGLIGIBLE = 1e-9  # a sample that counts for less in a regime changes no statistic
@@ -47,6 +52,49 @@ def fill_residuals(W: Floats, columns: Floats, residuals: Floats) -> None:
         for a in range(regressors):
             residual -= W[a, c] * load(columns, (a,), BLOCK, 1)
         store(residuals, (c,), residual)
+
+
+@step
+def fill_regions(model: Parameters, table: Floats, first: int, regions: Floats) -> None:
+    """(BLOCK, sources): the guard region on the way into each sample. It is certain here."""
+    regimes, regressors, _ = model.observation.shape
+    signals, size, differs = len(model.guarded), min(BLOCK, len(table) - first), False
+    values, before = on_stack((signals, BLOCK)), on_stack((regressors, BLOCK))
+    found = on_stack((BLOCK,))
+    for signal in range(signals):
+        index, on_output = int(model.guarded[signal, 1]), model.guarded[signal, 0] == ON_OUTPUT
+        differs |= on_output
+        for t in range(0 if on_output else size):
+            values[signal, t] = table[first + t, index]
+    for t in range(size if differs else 0):
+        row = view(table, (max(first + t - 1, 0),), (regressors,))
+        for a in range(regressors):
+            before[a, t] = row[a]
+    for source in range(regimes):
+        if source == 0 or differs:
+            store(found, (0,), _regions_from(model, source, before, values))
+        for t in range(size):
+            regions[t, source] = found[t]
+
+
+@step
+def _regions_from(model: Parameters, source: int, before: Floats, values: Floats) -> Values:
+    """`values` holds the guarded inputs. The guarded outputs follow from the rows `before`."""
+    for signal in range(len(values)):
+        if model.guarded[signal, 0] == ON_OUTPUT:
+            mean, output = zeros(BLOCK, 1), int(model.guarded[signal, 1])
+            for a in range(len(before)):
+                mean += model.observation[source, a, output] * load(before, (a,), BLOCK, 1)
+            store(values, (signal,), mean)
+    found = zeros(BLOCK, 1)
+    for region in range(1, len(model.limits)):
+        inside = zeros(BLOCK, 1) + region
+        for signal in range(len(values)):
+            value = load(values, (signal,), BLOCK, 1)
+            inside = where_above(value, model.limits[region, signal, 0], inside, 0.0)
+            inside = where_above(value, model.limits[region, signal, 1], 0.0, inside)
+        found += inside
+    return found
 
 
 @step

@@ -11,7 +11,7 @@ from hybrid_model_learning.inference.small import ONE, Matrix, Size, inner, load
 # No likelihood ratio or probability falls below these, so none underflows and locks a mode out.
 LEAST_LOG_RATIO = -300.0
 LEAST_PROBABILITY = 1e-150
-_STATE, _OUTPUT = 0, 1
+ON_STATE, ON_OUTPUT = 0, 1  # what a guard reads, if not an input
 _CERTAIN_SIGMAS = 7.0
 
 # exp(first) × second, so that a small matrix needs no logarithm. NaN unless positive definite.
@@ -24,9 +24,9 @@ def guarded_signal(
 ) -> tuple[float, float]:
     """Mean and variance of what a guard reads. `belief` is a weight, a mean and a covariance."""
     group, index, n = int(model.guarded[signal, 0]), int(model.guarded[signal, 1]), model.Q.shape[1]
-    if group == _STATE:
+    if group == ON_STATE:
         return belief[1 + index], belief[1 + n + index * n + index]
-    if group != _OUTPUT:
+    if group != ON_OUTPUT:
         return table[k, index], 0.0
     mean = variance = 0.0
     for a in range(n):

@@ -51,8 +51,9 @@ class QuasiNewton:
         curvatures = -np.triu(moves @ gradients.T)
         inverse = np.linalg.inv(curvatures)
         weights = inverse @ (moves @ gradient)
-        stretch = curvatures[-1, -1] / max(gradients[-1] @ steps[-1], 1e-300)
-        direction = min(max(stretch, 1), _MOST_STRETCH) * (step + weights @ steps)
+        latest = curvatures[-1, -1]
+        stretch = latest / max(gradients[-1] @ steps[-1], latest / _MOST_STRETCH)
+        direction = max(stretch, 1) * (step + weights @ steps)
         return (
             direction + (curvatures.diagonal() * weights + gradients @ direction) @ inverse @ moves
         )
