@@ -142,7 +142,7 @@ def test_it_learns_switching_models(truth):
     options = {"runs": 10, "first": 3, "clusters": "silhouette", "iterations": 60}
     # With states, half of such searches find the best maximum, and rounding decides which.
     searches = (kmeans_em(like, data, seed=seed, **options) for seed in range(12))
-    assert any(search.best.log_likelihood > per_sample(truth, data) for search in searches)
+    search = next(each for each in searches if each.best.log_likelihood > per_sample(truth, data))
     assert -1 <= search.runs[-1].silhouette <= 1
 
 
