@@ -1,5 +1,8 @@
 """How well a fit explains its data once its parameters are paid for, in nats."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -14,6 +17,7 @@ from hybrid_model_learning.model.series import Series
 _STRENGTHS = np.logspace(-6, 0.5, 14)
 _STAY_COUNT, _SWITCH_COUNT = 2.0, 0.5
 _RIDGE = 1e-8
+_LEAST_SEEN, _LEAST_SIGNIFICANCE = 10.0, 4.0
 
 
 def moments(fit: Fit) -> Moments:
@@ -63,14 +67,23 @@ def regression_evidence(fit: Fit, samples: int) -> float:
     z = len(model.inputs) + 1
     counts = grams[:, z - 1, z - 1]
     shared = parameter_cost(model.select([0]), counts.sum())
-    own = _coefficient_cost(model, grams[:, :z, :z]) + _noise_cost(model.R, counts)
+    own = _coefficient_cost(model, grams) + _noise_cost(model.R, counts)
     cost = model.sample_weight * (shared + own) + _transition_cost(switch_counts(fit))
     return (fit.log_likelihood * samples - cost) / model.sample_weight
 
 
-def _coefficient_cost(model: Automaton, grams: Floats) -> float:
-    """Under Zellner's prior, around the pooled regression."""
-    W, (z, p) = coefficients(model), (grams.shape[1], len(model.outputs))
+class _Departures(NamedTuple):
+    """How the regimes' coefficients differ from the pooled regression's, along their own axes."""
+
+    seen: Floats  # (regimes, axes): how many usual samples' worth of data lie along each
+    distances: Floats  # (regimes, axes): the squared difference for one such, in noise deviations
+    parts: Floats  # (regimes, axes, outputs)
+    axes: Floats  # (regimes, regressors, axes): the differences are axes @ parts
+
+
+def _departures(model: Automaton, grams: Floats) -> _Departures:
+    W, z = coefficients(model), len(model.inputs) + 1
+    grams = grams[:, :z, :z]
     total = grams[:, -1, -1].sum() + _RIDGE
     pooled = grams.sum(axis=0) / total + _RIDGE * np.eye(z)
     root = np.linalg.cholesky(pooled)
@@ -79,9 +92,27 @@ def _coefficient_cost(model: Automaton, grams: Floats) -> float:
     centre = np.linalg.solve(pooled, (grams @ W).sum(axis=0) / total)
     away = axes.transpose(0, 2, 1) @ root.T @ (W - centre)
     distances = (away @ np.linalg.inv(model.R) * away).sum(axis=2)
-    seen, strength = np.maximum(seen, 0), z * _STRENGTHS[:, None, None]
+    return _Departures(np.maximum(seen, 0), distances, away, whiten.T @ axes)
+
+
+def _coefficient_cost(model: Automaton, grams: Floats) -> float:
+    """Under Zellner's prior, around the pooled regression."""
+    seen, distances, _, _ = _departures(model, grams)
+    p, strength = len(model.outputs), seen.shape[1] * _STRENGTHS[:, None, None]
     costs = p * np.log1p(seen / strength) + distances * seen * strength / (seen + strength)
     return float(costs.sum(axis=(1, 2)).min() / 2)
+
+
+def without_guesses(fit: Fit) -> Automaton:
+    """A regression whose regimes behave as the pooled one does, where they have seen nothing.
+
+    Least squares leaves any number there, such as for a step of an input that a regime never met.
+    """
+    model = fit.model
+    seen, distances, parts, axes = _departures(model, moments(fit).observation)
+    guessed = (seen < _LEAST_SEEN) & (seen * distances < _LEAST_SIGNIFICANCE * len(model.outputs))
+    W = (coefficients(model) - axes @ (guessed[..., None] * parts)).transpose(0, 2, 1)
+    return replace(model, D=W[..., :-1], d=W[..., -1])
 
 
 def _noise_cost(R: Floats, counts: Floats) -> float:

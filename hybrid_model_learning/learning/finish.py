@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.inference.layout import pack
 from hybrid_model_learning.inference.passes import NO_LABELS, expected_moments, filter_modes
@@ -15,6 +17,7 @@ from hybrid_model_learning.model.series import Series
 
 # Learned from a few sequences' first samples, these would mislead on any other log.
 _START: Frozen = dict.fromkeys(["initial_probability", "initial_mean", "initial_covariance"], True)
+_STRETCHES = 10
 _TRIAL_TAIL, _TAIL_COST = 30.0, 3.0
 
 
@@ -24,6 +27,15 @@ class Climber:
     def __init__(self, data: Series, floors: Floats, shard: int, effort: Effort) -> None:
         self.data, self._floors, self.effort = data, floors, effort
         self._shards = shards(data, shard)
+
+    def on_part(self, samples: int) -> "Climber":
+        """The same on a few long stretches: each one's start misleads a model with states."""
+        count = len(self.data)
+        if count <= 1.5 * samples:
+            return self
+        starts = np.linspace(0, count - samples // _STRETCHES, _STRETCHES).astype(int)
+        kept = (starts[:, None] + np.arange(samples // _STRETCHES)).ravel()
+        return Climber(self.data.take(kept), self._floors, samples // 2, self.effort)
 
     def fit(
         self, model: Automaton, iterations: int, tolerance: float, frozen: Frozen | None = None

@@ -8,15 +8,20 @@ from hybrid_model_learning.learning.evidence import coefficients, moments, switc
 from hybrid_model_learning.model.automaton import normalised
 
 _LEAST_DIVERGENCE = 0.6  # nats a sample
+_LONG_STAY, _LONG_VISIT_CREDIT = 30.0, 2.0
 _LEAST_MEMORY = 0.2  # of the chain between two modes: 0 if each sample is drawn afresh
 _LEAST_STAY, _LEAST_SAMPLES = 1.5, 8.0
 _ECHO_BREVITY, _ECHO_NOISE, _LEAST_RETURNS = 0.25, 2.0, 0.7
+_LONGEST_ECHO = 3.0  # times the longest visit to one brief regime
 
 
 def group_regimes(fit: Fit, order: int, modes: int | None = None) -> Ints:
     """Each regime's mode, in a regression on `order` lags: as many as stand apart, or `modes`."""
     counts, used = switch_counts(fit), usage(fit) + 1e-9
-    divergences, echo = _divergences(fit), echoes(fit, order)
+    (divergences, of_slopes), echo = _divergences(fit), echoes(fit, order)
+    long = _stays(counts, used) >= _LONG_STAY
+    # Heavy noise hides a change of dynamics in each sample, but not over a long visit.
+    divergences = np.maximum(divergences, _LONG_VISIT_CREDIT * of_slopes * np.outer(long, long))
     groups = np.arange(fit.model.regimes)
     while (size := groups.max() + 1) > (modes or 1):
         members = np.eye(size)[groups]
@@ -41,25 +46,33 @@ def group_regimes(fit: Fit, order: int, modes: int | None = None) -> Ints:
     return groups
 
 
+def brief_regimes(fit: Fit, order: int) -> Bools:
+    """Those whose visits are no longer than their lags, and far shorter than is usual."""
+    used = usage(fit) + 1e-9
+    stays = _stays(switch_counts(fit), used)
+    return (stays < order + 2) & (stays < _ECHO_BREVITY * np.average(stays, weights=used))
+
+
 def echoes(fit: Fit, order: int) -> Bools:
     """Brief regimes that only cover the samples whose lags span a switch or a spike.
 
     They lead from one lasting regime to another, or are noisy. A brief mode of its own goes back.
+    Regimes that take turns with each other for long are the phases of one mode.
     """
-    counts, used = switch_counts(fit), usage(fit) + 1e-9
-    stays = _stays(counts, used)
-    brief = (stays < order + 2) & (stays < _ECHO_BREVITY * np.average(stays, weights=used))
+    counts, used, brief = switch_counts(fit), usage(fit) + 1e-9, brief_regimes(fit, order)
     noise = np.linalg.slogdet(fit.model.R)[1] / len(fit.model.outputs)
     echo = noise > np.average(noise[~brief], weights=used[~brief]) + np.log(_ECHO_NOISE)
-    returning = (_reached(counts, brief) * _reached(counts.T, brief)).sum(axis=1)
-    echo[brief] |= returning < _LEAST_RETURNS
+    (after, length), (before, _) = _reached(counts, brief), _reached(counts.T, brief)
+    echo[brief] |= (after * before).sum(axis=1) < _LEAST_RETURNS
+    echo[brief] &= length < _LONGEST_ECHO * (order + 2)
     return echo & brief
 
 
-def _reached(counts: Floats, brief: Bools) -> Floats:
-    """From each brief regime, the chance of each lasting one being the first that is reached."""
+def _reached(counts: Floats, brief: Bools) -> tuple[Floats, Floats]:
+    """From each brief regime, each lasting one's chance of coming first, and the wait for it."""
     rates = normalised(counts + 1e-6)[brief]
-    return np.linalg.solve(np.eye(len(rates)) - rates[:, brief], rates[:, ~brief])
+    visits = np.linalg.inv(np.eye(len(rates)) - rates[:, brief])
+    return visits @ rates[:, ~brief], visits.sum(axis=1)
 
 
 def _stays(flows: Floats, samples: Floats) -> Floats:
@@ -67,13 +80,22 @@ def _stays(flows: Floats, samples: Floats) -> Floats:
     return samples / np.maximum(samples - flows.diagonal(), 1)
 
 
-def _divergences(fit: Fit) -> Floats:
-    """The mean of the two Kullback-Leibler divergences of each pair, each on its own samples."""
+def _divergences(fit: Fit) -> tuple[Floats, Floats]:
+    """The mean of the two Kullback-Leibler divergences of each pair, each on its own samples.
+
+    Also the part of that which is due to their slopes, and not to an offset or to their noises.
+    """
     model = fit.model
     W, precisions = coefficients(model), np.linalg.inv(model.R)
     grams = moments(fit).observation[:, : W.shape[1], : W.shape[1]]
     grams = grams / np.maximum(grams[:, -1:, -1:], 1e-9)
     away = W[:, None] - W
-    errors = away.transpose(0, 1, 3, 2) @ grams[:, None] @ away + model.R[:, None]
-    one_way = ((errors * precisions).sum(axis=(2, 3)) - len(model.outputs)) / 2
-    return (one_way + one_way.T) / 2
+
+    def distances(moments: Floats) -> Floats:
+        errors = away.transpose(0, 1, 3, 2) @ moments[:, None] @ away
+        return (errors * precisions).sum(axis=(2, 3)) / 2
+
+    of_noise = ((model.R[:, None] * precisions).sum(axis=(2, 3)) - len(model.outputs)) / 2
+    one_way = distances(grams) + of_noise
+    of_slopes = distances(grams - grams[:, :, -1:] * grams[:, -1:])
+    return (one_way + one_way.T) / 2, (of_slopes + of_slopes.T) / 2

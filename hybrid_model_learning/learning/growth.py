@@ -34,6 +34,7 @@ _LEAST_REFINEMENT, _LEAST_MODE_GAIN, HOPELESS_LOSS = 0.02, 0.4, 0.15  # nats a s
 _LEAN_ORDER, _SAMPLES_PER_PARAMETER = 4, 40
 _ITERATIONS, _TOLERANCE = 25, 3e-4
 _TRIALS, _MOST_FAILURES = 2, 2
+_LEAST_RIVAL = 0.25  # of the best split's promise, for another to be tried beside it
 _LEAST_TO_SPLIT = 16
 
 
@@ -126,7 +127,8 @@ class Growth:
         least = _LEAST_REFINEMENT * len(self.problem) / 2 if refine else np.inf
         ranked = sorted(self._splits.items(), key=lambda item: promise(item[1]), reverse=True)
         worthy = [k for k, split in ranked if forced or split.new_mode or split.gain > least]
-        return worthy[:_TRIALS]
+        rival = _LEAST_RIVAL * self._splits[worthy[0]].gain if worthy else 0.0
+        return [*worthy[:1], *(k for k in worthy[1:_TRIALS] if self._splits[k].gain > rival)]
 
     def _split(self, current: Regression, chosen: list[int], forced: bool) -> Regression | None:
         """Tries each chosen regime's split on all the samples, and takes the best if it gains."""

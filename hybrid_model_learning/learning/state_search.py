@@ -10,7 +10,7 @@ from hybrid_model_learning.inference.passes import smooth_modes
 from hybrid_model_learning.learning.em import Fit
 from hybrid_model_learning.learning.evidence import schwarz_score, without_weakest
 from hybrid_model_learning.learning.finish import Climber
-from hybrid_model_learning.learning.grouping import echoes
+from hybrid_model_learning.learning.grouping import brief_regimes, echoes
 from hybrid_model_learning.learning.growth import HOPELESS_LOSS, Regression
 from hybrid_model_learning.learning.realignment import realigned
 from hybrid_model_learning.learning.subspace import Subspace
@@ -21,6 +21,9 @@ from hybrid_model_learning.model.series import Series
 MOST_STATES, MOST_OUTPUTS = 6, 6
 _ITERATIONS, _TOLERANCE = 100, 1e-4
 _MOST_TURNS, _TURN_ITERATIONS, _LEAST_REALIGNMENT = 6, 8, 0.005
+# Under heavy noise a state shows only over several samples, which must fit inside a visit.
+_NOISY_HORIZON, _HORIZONS_A_VISIT = 8, 5
+_HEAT_SAMPLES, _FINALISTS = 7000, 2
 _DEAD_HEAT = 0.02  # nats a sample
 _CLEARLY_HEAVY_TAIL = 8.0
 
@@ -39,15 +42,12 @@ def state_starts(
     model, p = regression.fit.model, data.outputs.shape[1]
     if (~data.fresh).sum() <= 2 * ((states or 1) + len(inputs) + 1):
         raise InputError(f"the log is too short to learn {states} states from; try fewer, or 0")
-    lasting = ~echoes(regression.fit, regression.order)
-    lasting |= ~np.isin(regression.groups, regression.groups[lasting])
-    labels = _lasting_labels(smooth_modes(model, lagged).regime_probabilities.argmax(1), lasting)
-    regimes, least = int(lasting.sum()), max(-(-(states or 1) // p), 2)
-    longest = max(regression.order + 1, -(-((states or MOST_STATES) + 1) // p))
-    for horizon in range(max(longest, least), least - 1, -1):
-        subspace = Subspace(data, labels, regimes, horizon)
-        if np.isin(labels, list(subspace.variates)).mean() > 0.9:
-            break
+    heirs = _heirs(regression)
+    lasting = heirs == np.arange(model.regimes)
+    owners = heirs[smooth_modes(model, lagged).regime_probabilities.argmax(axis=1)]
+    labels = _lasting_labels(owners, lasting)
+    needed = max(regression.order + 1, -(-((states or MOST_STATES) + 1) // p))
+    subspace = _subspace(data, labels, int(lasting.sum()), states or 1, needed)
     n = states or subspace.states()
     if not states and n > MOST_STATES and np.isfinite(data.outputs).mean() > 0.95:
         return []
@@ -62,14 +62,46 @@ def state_starts(
     return [replace(automaton(**names, **arrays), tail_dof=tail) for arrays in subspace.starts(n)]
 
 
+def _subspace(data: Series, labels: Ints, regimes: int, states: int, needed: int) -> Subspace:
+    """With the longest useful horizon at which most regimes have enough samples."""
+    least = max(-(-states // data.outputs.shape[1]), 2)
+    visit = len(labels) // (1 + int(np.count_nonzero(np.diff(labels))))
+    longest = max(least, needed, min(_NOISY_HORIZON, visit // _HORIZONS_A_VISIT))
+    for horizon in range(longest, least - 1, -1):
+        subspace = Subspace(data, labels, regimes, horizon)
+        if np.isin(labels, list(subspace.variates)).mean() > 0.9:
+            break
+    return subspace
+
+
 def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Fit:
-    """Starts that a few iterations cannot tell apart get one more turn each."""
-    fits = [climber.fit(start, iterations, _TOLERANCE) for start in starts]
-    best = max(fit.log_likelihood for fit in fits)
-    fits = [fit for fit in fits if not fit.log_likelihood < best - _DEAD_HEAT]
-    if len(fits) > 1 and not climber.effort.spent():
-        fits = [_turn(fit, climber) for fit in fits]
-    return max(fits, key=lambda fit: fit.log_likelihood)
+    """Run on part of the data. Starts that a few iterations cannot tell apart get another turn."""
+    part = climber.on_part(_HEAT_SAMPLES)
+
+    def likeliest(fits: list[Fit]) -> Fit:
+        return max(fits, key=lambda fit: fit.log_likelihood)
+
+    fits = [likeliest([part.fit(start, iterations, _TOLERANCE) for start in starts])]
+    if not climber.effort.spent():
+        again = _realigned_starts(fits[0].model, climber.data)
+        fits += [part.fit(start, iterations, _TOLERANCE) for start in again]
+        best = likeliest(fits).log_likelihood
+        fits = sorted(fits, key=lambda fit: -fit.log_likelihood)[:_FINALISTS]
+        fits = [_turn(fit, part) for fit in fits if not fit.log_likelihood < best - _DEAD_HEAT]
+    return climber.fit(likeliest(fits).model, 0, _TOLERANCE)
+
+
+def _realigned_starts(model: Automaton, data: Series) -> list[Automaton]:
+    """The bases are aligned at the switches, which even a rough model with states times better."""
+    if model.regimes == 1:
+        return []
+    labels, n = smooth_modes(model, data).regime_probabilities.argmax(axis=1), len(model.states)
+    subspace = _subspace(data, labels, model.regimes, n, n // len(model.outputs) + 2)
+    names = {name: getattr(model, name) for name in ("regime_modes", "states", "outputs", "inputs")}
+    return [
+        replace(automaton(**names, **arrays), tail_dof=model.tail_dof)
+        for arrays in subspace.aligned_starts(n)
+    ]
 
 
 def converged(heat: Fit, climber: Climber, modes: int | None) -> Fit:
@@ -108,13 +140,22 @@ def _turn(fit: Fit, climber: Climber) -> Fit:
     return climber.fit(realigned(fit, climber.e_step), _TURN_ITERATIONS, _TOLERANCE)
 
 
-def _lasting_labels(regimes: Ints, lasting: Bools) -> Ints:
+def _heirs(regression: Regression) -> Ints:
+    """For each regime itself, or the first of those that it takes turns with, or -1 for an echo."""
+    groups, echo = regression.groups, echoes(regression.fit, regression.order)
+    echo &= np.isin(groups, groups[~echo])
+    phase = brief_regimes(regression.fit, regression.order) & ~echo
+    together = np.outer(phase, phase) & (groups == groups[:, None])
+    return np.where(echo, -1, (together | np.eye(len(groups), dtype=bool)).argmax(axis=1))
+
+
+def _lasting_labels(owners: Ints, lasting: Bools) -> Ints:
     """An echo follows a switch, so its samples belong to the lasting regime after it."""
-    kept = np.flatnonzero(lasting[regimes])
+    kept = np.flatnonzero(owners >= 0)
     if not len(kept):
-        return np.zeros_like(regimes)
-    following = kept[np.minimum(kept.searchsorted(np.arange(len(regimes))), len(kept) - 1)]
-    return (np.cumsum(lasting) - 1)[regimes[following]]
+        return np.zeros_like(owners)
+    following = kept[np.minimum(kept.searchsorted(np.arange(len(owners))), len(kept) - 1)]
+    return (np.cumsum(lasting) - 1)[owners[following]]
 
 
 def _state_names(count: int, taken: set[str]) -> list[str]:

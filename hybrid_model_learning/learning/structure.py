@@ -7,7 +7,7 @@ import numpy as np
 
 from hybrid_model_learning.inference.passes import filter_modes
 from hybrid_model_learning.learning.effort import Effort
-from hybrid_model_learning.learning.evidence import parameter_cost
+from hybrid_model_learning.learning.evidence import parameter_cost, without_guesses
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.learning.grouping import group_regimes
 from hybrid_model_learning.learning.growth import Growth, Regression
@@ -55,13 +55,12 @@ def find_structure(
     def regression_score() -> float:
         return score(_named(regression, modes).fit.model, growth.data(regression.order)) + _TIE
 
-    starts, with_states, state_score = [], None, -np.inf
-    if states or (states is None and _states_may_help(growth, lowest_good_order(scores), effort)):
+    def fit_states() -> tuple[Automaton | None, float]:
         lagged, named = growth.data(regression.order), _named(regression, modes)
         starts = state_starts(named, lagged, plain, problem.inputs, states)
         if not starts:
             effort.runners_up.append(f"states: not tried, since it would take over {MOST_STATES}")
-    if starts:
+            return None, -np.inf
         effort.say(f"fitting {_count(len(starts[0].states), 'state')}; a new size compiles first")
         climber = Climber(plain, problem.floors, SEARCH_SHARD, effort)
         rival, hopeless = regression_score(), False
@@ -70,12 +69,21 @@ def find_structure(
             starts = [climber.with_tails_if_needed(start) for start in starts]
             fit = best_heat(starts, climber, _LONG_HEAT)
             hopeless = not states and score(fit.model, plain) < rival - _HOPELESS_START
-        with_states = (fit if hopeless else converged(fit, climber, modes)).model
-        state_score = score(with_states, plain)
+        model = (fit if hopeless else converged(fit, climber, modes)).model
+        return model, score(model, plain)
+
+    with_states, state_score = None, -np.inf
+    if states or (states is None and _states_may_help(growth, lowest_good_order(scores), effort)):
+        with_states, state_score = fit_states()
 
     prospects = 2 * growth.prospects() + scores.max() - scores[regression.order]
     if not states and regression_score() + prospects > state_score:
         regression = growth.with_best_order(growth.grown(regression, refine=True), lags.most)
+        known = len(_named(regression, modes).fit.model.modes)
+        if with_states and known > len(with_states.modes) and not effort.spent():
+            # More lags have brought out a mode that the states were not offered.
+            tries = (with_states, state_score), fit_states()
+            with_states, state_score = max(tries, key=lambda each: each[1])
     margin = state_score - regression_score() + _TIE
     if with_states and (states or margin > _TIE):
         chosen = Structure(with_states, lags.features(), problem)
@@ -85,7 +93,7 @@ def find_structure(
             )
     else:
         features = lags.features(regression.order)
-        chosen = Structure(_named(regression, modes).fit.model, features, problem)
+        chosen = Structure(without_guesses(_named(regression, modes).fit), features, problem)
         if with_states:
             effort.runners_up.append(
                 f"{_count(len(with_states.states), 'state')}: {_worse(-margin)}"

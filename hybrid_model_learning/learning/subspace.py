@@ -41,8 +41,9 @@ class Subspace:
         self.y = np.column_stack([interpolated(channel) for channel in data.outputs.T])
         self.u = data.table[:, : data.input_count + 1]
         y, u = _windows(self.y, horizon), _windows(data.inputs, horizon)
-        self.past = _with_ones(np.hstack([y[:count], u[:count]]))
-        self.future = _with_ones(np.hstack([y[horizon:], u[horizon:]]))
+        ones = np.ones((count, 1))
+        self._both = np.hstack([y[:count], u[:count], ones, y[horizon:], u[horizon:], ones])
+        self.past, self.future = np.hsplit(self._both, 2)
         self.width = y.shape[1]
         self.continues = np.append(~data.fresh[1:], False)
 
@@ -77,28 +78,37 @@ class Subspace:
         """Arrays for `automaton`: with one basis for all regimes, and with their own aligned."""
         pooled, everywhere = self._pooled.from_past[:, :n], np.ones(len(self.y), dtype=bool)
         shared = self._arrays([pooled] * self.regimes, [everywhere] * self.regimes)
+        return [shared, *self.aligned_starts(n)]
+
+    def aligned_starts(self, n: int) -> list[dict[str, Any]]:
         if not self.variates or self.regimes == 1:
-            return [shared]
+            return []
+        everywhere = np.ones(len(self.y), dtype=bool)
         rows = [
             self.steady_past & (self.labels == m) if m in self.variates else everywhere
             for m in range(self.regimes)
         ]
         aligned = (self._aligned(n, robust=robust) for robust in (True, False))
-        return [shared, *(self._arrays(maps, rows) for maps in aligned)]
+        return [self._arrays(maps, rows) for maps in aligned]
 
     def _variates(self, rows: Bools) -> Variates:
-        past, future, width = self.past[rows], self.future[rows], self.width
-        ahead, inputs = future[:, :width], future[:, width:]
-        both = np.hstack([past[:, :-1], ahead])
-        spread = _spread(both - inputs @ _regress(inputs, both))
+        both, width = self._both[rows], self.width
+        gram, size = both.T @ both / len(both), self.past.shape[1]
+        own, inputs = np.r_[: size - 1, size : size + width], slice(size + width, None)
+        shared = gram[inputs][:, own]
+        ridge = _RIDGE * np.eye(len(shared))
+        effects = np.linalg.solve(gram[inputs, inputs] + ridge, shared)
+        spread = gram[own][:, own] - shared.T @ effects
+        spread = (spread + spread.T) / 2 + _RIDGE * np.eye(len(own))
         behind, beyond = _whitener(spread[:-width, :-width]), _whitener(spread[-width:, -width:])
         cross = behind.T @ spread[:-width, -width:] @ beyond
         U, correlations, V = np.linalg.svd(cross, full_matrices=False)
-        from_past = np.vstack([behind @ U, -past[:, :-1].mean(axis=0) @ behind @ U])
+        from_past = np.vstack([behind @ U, -gram[size - 1, : size - 1] @ behind @ U])
         # The future's variates, less what its own inputs did to them.
-        driven = _regress(inputs, ahead @ beyond @ V.T - past @ from_past * correlations)
+        left = np.vstack([-from_past * correlations, beyond @ V.T])
+        driven = np.linalg.solve(gram[inputs, inputs] + ridge, gram[inputs, : size + width] @ left)
         from_future = np.vstack([beyond @ V.T, -driven])
-        return Variates(len(past), np.minimum(correlations, 1 - 1e-9), from_past, from_future)
+        return Variates(len(both), np.minimum(correlations, 1 - 1e-9), from_past, from_future)
 
     def _aligned(self, n: int, *, robust: bool) -> list[Floats]:
         """Each regime's map from the past to a state, in the most used regime's basis.
@@ -149,8 +159,8 @@ class Subspace:
             k = 1 + np.flatnonzero(rows & self.usable & (self.next_labels == m))
             if len(k) <= 2 * (n + self.u.shape[1]):
                 k = 1 + np.flatnonzero(self.continues)
-            state = self.past[k] @ to_state
-            regressors = np.hstack([self.past[k - 1] @ to_state, self.u[k]])
+            states = self.past @ to_state
+            state, regressors = states[k], np.hstack([states[k - 1], self.u[k]])
             F = _regress(regressors, state)
             predicted = np.hstack([regressors @ F, self.u[k]])
             G = _regress(predicted, self.y[k], ridge=1e-4)
