@@ -23,8 +23,7 @@ _ITERATIONS, _TOLERANCE = 100, 1e-4
 _MOST_TURNS, _TURN_ITERATIONS, _LEAST_REALIGNMENT = 6, 8, 0.005
 # Under heavy noise a state shows only over several samples, which must fit inside a visit.
 _NOISY_HORIZON, _HORIZONS_A_VISIT = 8, 5
-_HEAT_SAMPLES, _FINALISTS = 7000, 2
-_DEAD_HEAT = 0.02  # nats a sample
+_HEAT_SAMPLES = 7000
 _CLEARLY_HEAVY_TAIL = 8.0
 
 
@@ -46,8 +45,8 @@ def state_starts(
     lasting = heirs == np.arange(model.regimes)
     owners = heirs[smooth_modes(model, lagged).regime_probabilities.argmax(axis=1)]
     labels = _lasting_labels(owners, lasting)
-    needed = max(regression.order + 1, -(-((states or MOST_STATES) + 1) // p))
-    subspace = _subspace(data, labels, int(lasting.sum()), states or 1, needed)
+    longest = max(regression.order + 1, -(-((states or MOST_STATES) + 1) // p))
+    subspace = _subspace(data, labels, int(lasting.sum()), states or 1, longest)
     n = states or subspace.states()
     if not states and n > MOST_STATES and np.isfinite(data.outputs).mean() > 0.95:
         return []
@@ -62,12 +61,10 @@ def state_starts(
     return [replace(automaton(**names, **arrays), tail_dof=tail) for arrays in subspace.starts(n)]
 
 
-def _subspace(data: Series, labels: Ints, regimes: int, states: int, needed: int) -> Subspace:
-    """With the longest useful horizon at which most regimes have enough samples."""
+def _subspace(data: Series, labels: Ints, regimes: int, states: int, longest: int) -> Subspace:
+    """With the longest horizon at which most regimes have enough samples."""
     least = max(-(-states // data.outputs.shape[1]), 2)
-    visit = len(labels) // (1 + int(np.count_nonzero(np.diff(labels))))
-    longest = max(least, needed, min(_NOISY_HORIZON, visit // _HORIZONS_A_VISIT))
-    for horizon in range(longest, least - 1, -1):
+    for horizon in range(max(longest, least), least - 1, -1):
         subspace = Subspace(data, labels, regimes, horizon)
         if np.isin(labels, list(subspace.variates)).mean() > 0.9:
             break
@@ -75,20 +72,20 @@ def _subspace(data: Series, labels: Ints, regimes: int, states: int, needed: int
 
 
 def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Fit:
-    """Run on part of the data. Starts that a few iterations cannot tell apart get another turn."""
+    """On part of the data: the best of the starts, and of those that its own modes then give."""
     part = climber.on_part(_HEAT_SAMPLES)
 
     def likeliest(fits: list[Fit]) -> Fit:
         return max(fits, key=lambda fit: fit.log_likelihood)
 
-    fits = [likeliest([part.fit(start, iterations, _TOLERANCE) for start in starts])]
-    if not climber.effort.spent():
-        again = _realigned_starts(fits[0].model, climber.data)
-        fits += [part.fit(start, iterations, _TOLERANCE) for start in again]
-        best = likeliest(fits).log_likelihood
-        fits = sorted(fits, key=lambda fit: -fit.log_likelihood)[:_FINALISTS]
-        fits = [_turn(fit, part) for fit in fits if not fit.log_likelihood < best - _DEAD_HEAT]
-    return climber.fit(likeliest(fits).model, 0, _TOLERANCE)
+    def winner(models: list[Automaton]) -> Fit:
+        fit = likeliest([part.fit(start, iterations, _TOLERANCE) for start in models])
+        return fit if climber.effort.spent() else _turn(fit, part)
+
+    fit = winner(starts)
+    if not climber.effort.spent() and (again := _realigned_starts(fit.model, climber.data)):
+        fit = likeliest([fit, winner(again)])
+    return climber.fit(fit.model, 0, _TOLERANCE)
 
 
 def _realigned_starts(model: Automaton, data: Series) -> list[Automaton]:
@@ -96,7 +93,9 @@ def _realigned_starts(model: Automaton, data: Series) -> list[Automaton]:
     if model.regimes == 1:
         return []
     labels, n = smooth_modes(model, data).regime_probabilities.argmax(axis=1), len(model.states)
-    subspace = _subspace(data, labels, model.regimes, n, n // len(model.outputs) + 2)
+    visit = len(labels) // (1 + int(np.count_nonzero(np.diff(labels))))
+    longest = max(n // len(model.outputs) + 2, min(_NOISY_HORIZON, visit // _HORIZONS_A_VISIT))
+    subspace = _subspace(data, labels, model.regimes, n, longest)
     names = {name: getattr(model, name) for name in ("regime_modes", "states", "outputs", "inputs")}
     return [
         replace(automaton(**names, **arrays), tail_dof=model.tail_dof)

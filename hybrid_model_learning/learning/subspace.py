@@ -88,7 +88,7 @@ class Subspace:
             self.steady_past & (self.labels == m) if m in self.variates else everywhere
             for m in range(self.regimes)
         ]
-        aligned = (self._aligned(n, robust=robust) for robust in (True, False))
+        aligned = (self._aligned(n, shift) for shift in (None, 1, -1))
         return [self._arrays(maps, rows) for maps in aligned]
 
     def _variates(self, rows: Bools) -> Variates:
@@ -110,11 +110,12 @@ class Subspace:
         from_future = np.vstack([beyond @ V.T, -driven])
         return Variates(len(both), np.minimum(correlations, 1 - 1e-9), from_past, from_future)
 
-    def _aligned(self, n: int, *, robust: bool) -> list[Floats]:
+    def _aligned(self, n: int, shift: int | None) -> list[Floats]:
         """Each regime's map from the past to a state, in the most used regime's basis.
 
         At a switch, the old regime's past and the new regime's future describe the same state.
-        The `robust` fit is the better under light noise, and the plain one under heavy noise.
+        A `shift` takes every switch to have come that much earlier than it was seen. None weighs
+        each one's timing by its fit, which can settle on a basis that is turned by one step.
         """
         main, *waiting = sorted(self.variates, key=lambda m: -self.variates[m].samples)
         changes: dict[int, Floats] = {main: np.eye(n + 1, n)}
@@ -139,14 +140,14 @@ class Subspace:
             return np.vstack(found)
 
         # In a second round, each is aligned against all the others.
-        for m in waiting * min(len(waiting), 1 + robust):
+        for m in waiting * min(len(waiting), 1 + (shift is None)):
             # Where switches are too few, the same past should give about the same state.
             same = np.hstack([before(m, anywhere), before(main, anywhere)[:, :n]])
-            if robust:
+            if shift is None:
                 timings = np.array([pairs(m, early) for early in _TIMINGS])
                 changes[m] = _robust_change(timings, _FALLBACK_WEIGHT * same)
             else:
-                both = np.vstack([pairs(m, 0), _FALLBACK_WEIGHT * same])
+                both = np.vstack([pairs(m, shift), _FALLBACK_WEIGHT * same])
                 changes[m] = _procrustes(both[:, :-n], both[:, -n:])
         maps = {m: self.variates[m].from_past[:, :n] @ change[:n] for m, change in changes.items()}
         for m, change in changes.items():
