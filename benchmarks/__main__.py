@@ -1,6 +1,6 @@
 """Times the whole product beside its baselines, and puts the worst gap first.
 
-python -m benchmarks [PART...] [--hours 10] [--logs 60]
+python -m benchmarks [PART...] [--hours 10] [--logs 200]
 """
 
 import argparse
@@ -60,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--hours", type=float, default=10.0, help="of the long log")
-    parser.add_argument("--logs", type=int, default=60, help="in the fleet")
+    parser.add_argument("--logs", type=int, default=200, help="in the fleet")
     options, gaps = parser.parse_args(), []
     for part in options.parts or parts:
         print(f"measuring {part}", file=sys.stderr)

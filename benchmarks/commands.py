@@ -74,12 +74,11 @@ def tenfold(folder: Path, hours: float) -> Iterator[Gap]:
     bags = [simulated(folder / f"{n}-hours", 3600 * n, "stiff") for n in (hours / 10, hours)]
     for verb in (("learn",), ("estimate", folder / "learn")):
         out = folder / verb[0]
-        seconds, megabytes = process(HML, *verb, bags[0], "--out", out, repeats=1)
+        seconds, megabytes = process(HML, *verb, bags[0], "--out", out)
         limits = {"allowed": 11 * seconds, "allowed_megabytes": min(11 * megabytes, 2048)}
         yield command(
             f"{verb[0]}, {hours:g} hours of six wheels at 100 Hz",
             *(*verb, bags[1], "--out", out),
-            repeats=1,
             baseline="a tenth of it",
             theirs=seconds,
             **limits,

@@ -38,7 +38,8 @@ from hybrid_model_learning.simulation.systems import (
 )
 
 ROUNDS, OUR_RUNS, LAGS = 3, 3, 2
-SIZES = ((2, 1, 1), (12, 1, 1), (2, 12, 2), (12, 12, 2))  # modes, states, outputs
+# Modes, states and outputs. ssm's SLDS crashes with far fewer outputs than states.
+SIZES = ((2, 1, 1), (12, 1, 1), (2, 12, 2), (12, 12, 2), (2, 12, 12), (12, 12, 12))
 Timed = Callable[[Automaton, Series], Callable[[], object]]
 
 
@@ -168,10 +169,11 @@ def main_table() -> Iterator[tuple[str, Iterator[Row]]]:
 def sizes_table() -> Iterator[tuple[str, Iterator[Row]]]:
     for modes, states, outputs in SIZES:
         model = hidden_system(0, modes=modes, states=states, outputs=outputs)
-        yield f"{modes} modes, {states} states", contest(model, 2000).switching(3)
+        size = f"{states} states, {outputs} outputs"
+        yield f"{modes} modes, {size}", contest(model, 2000).switching(3)
         if modes == 2:
             one = model.select([0])
-            yield f"1 mode, {states} states", contest(one, 5000).linear()
+            yield f"1 mode, {size}", contest(one, 5000).linear()
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ python -m benchmarks.search_peers [hidden] [mocap] [pick] [--seed N]
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -27,33 +28,41 @@ _OUR_OPTIONS: dict[str, dict[str, Any]] = {
     "ours, told what the peers are": {"modes": 3, "states": 4, "guards": ()},
 }
 _TRAINING_SAMPLES, _LEAD_IN = 3200, 40  # pick-and-place: the first 8 s of 15
-_STEP = 0.005
+_STEP, _DITHERS = 0.005, 5
 _MOST_STARTS = 12
 
 
 def hidden(seed: int) -> None:
-    heading("R", "Method", "Starts", "Held-out loss", "Mode accuracy", "CPU s")
+    """A regression's own best takes a search over its lags, so its time is given both ways."""
+    heading("R", "Method", "Held-out loss", "Mode accuracy", "CPU s", "With all its settings")
     for noise in (0.1, 4.0):
         system = hidden_system(seed, noise=noise)
         case, other = (simulated(system, 20_000, each) for each in (seed, seed + 1000))
-        truth = other.log_likelihood(system)
         case.learn()  # Compiling is not timed, for the peers either.
         results = []
         for name, sizes in _OUR_OPTIONS.items():
             fit, seconds = case.learn(**sizes)
-            results.append((name, "", other.log_likelihood(fit), case.under(fit).modes, seconds))
-        jobs = [(peer, {"lags": 6, "restarts": 5}) for peer in _AUTOREGRESSIONS]
-        jobs.append(("ssm.slds", {"states": 4, "restarts": 2, "iterations": 50}))
-        for peer, options in jobs:
-            held_out = other.logs() if "lags" in options else ()
-            for _, result in _runs(peer, case, [options], modes=3, held_out=held_out, seed=seed):
-                score = result.held_out_log_likelihood or other.log_likelihood(_model(result))
-                results.append(
-                    (peer, str(options["restarts"]), score, result.modes, result.seconds)
-                )
-        for name, starts, score, modes, seconds in results:
-            accuracy = f"{case.accuracy(modes):.3f}"
-            row(f"{noise:g} I", name, starts, f"{truth - score:.3f}", accuracy, f"{seconds:.1f}")
+            results.append(
+                (name, other.log_likelihood(fit), case.under(fit).modes, seconds, seconds)
+            )
+        grids = dict.fromkeys(_AUTOREGRESSIONS, _grid(lags=(2, 4, 6, 9, 14), restarts=(5,)))
+        grids["ssm.slds"] = _grid(states=(4,), restarts=(2,), iterations=(50,))
+        for peer, grid in grids.items():
+            held_out = other.logs() if peer in _AUTOREGRESSIONS else ()
+            runs = list(_runs(peer, case, grid, modes=3, held_out=held_out, seed=seed))
+            for options, run in _best(iter(runs), lambda run: run.held_out_log_likelihood or 0):
+                score = run.held_out_log_likelihood or other.log_likelihood(_model(run))
+                total = sum(each.seconds for _, each in runs)
+                results.append((f"{peer}, {options}", score, run.modes, run.seconds, total))
+        for name, score, modes, *seconds in results:
+            loss, accuracy = other.log_likelihood(system) - score, case.accuracy(modes)
+            row(
+                f"{noise:g} I",
+                name,
+                f"{loss:.3f}",
+                f"{accuracy:.3f}",
+                *(f"{s:.1f}" for s in seconds),
+            )
 
 
 def mocap(seed: int) -> None:
@@ -79,17 +88,22 @@ def pick(seed: int) -> None:
     """
     logged = recorded("pick-and-place", ("y",), ("u",))
     y = logged.signals["y"]
-    dithered = y + _STEP * np.random.default_rng(seed).uniform(-0.5, 0.5, len(y))
-    for title, values in (("As logged", y), ("Dithered", dithered)):
+    draws = np.random.default_rng(seed).uniform(-0.5, 0.5, (_DITHERS, len(y)))
+    for title, versions in (
+        ("As logged", [y]),
+        (f"Median of {_DITHERS} dithers", y + _STEP * draws),
+    ):
         heading(title, "Held-out log-likelihood", "One-step RMS error")
-        for name, scores in _predictions(
-            logged._replace(signals=logged.signals | {"y": values}), seed
-        ):
+        found = defaultdict(list)
+        for values in versions:
             actual = values[_TRAINING_SAMPLES:]
-            errors = [
-                np.sqrt(np.mean((each[-len(actual) :, 0] - actual) ** 2)) for _, each in scores
-            ]
-            row(name, f"{np.nanmax([each for each, _ in scores]):.3f}", f"{np.nanmin(errors):.4f}")
+            whole = logged._replace(signals=logged.signals | {"y": values})
+            for name, scores in _predictions(whole, seed):
+                errors = [np.mean((each[-len(actual) :, 0] - actual) ** 2) for _, each in scores]
+                found[name].append((np.nanmax([each for each, _ in scores]), np.nanmin(errors)))
+        for name, results in found.items():
+            likelihood, error = np.median(results, axis=0)
+            row(name, f"{likelihood:.3f}", f"{np.sqrt(error):.4f}")
 
 
 def _predictions(whole: Case, seed: int) -> Iterator[tuple[str, list[tuple[Any, Floats]]]]:

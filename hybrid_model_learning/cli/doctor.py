@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from importlib import import_module
+from tempfile import TemporaryDirectory
 
 from hybrid_model_learning.cli.terminal import show
 from hybrid_model_learning.errors import InputError
@@ -80,6 +81,11 @@ def _trial() -> str:
     stalls = (drive.modes == KINDS.index("stalled")).any(axis=0).tolist()
     if "stalled" not in list(result.model.subsystems.values())[stalls.index(True)].names:
         raise InputError("not found on the right wheel, so the kernels compute wrongly here")
+    with TemporaryDirectory() as folder:  # These have kernels of their own.
+        result.save(folder)
+    api.predict(result.model, velocity=drive.velocity)
+    motor = api.learn(drive.velocity[:500, 0], drive.current[:500, 0], states=0)
+    api.predict(motor.model, drive.current[:500, 0])
     return "found on the right wheel"
 
 

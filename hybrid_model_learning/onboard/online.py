@@ -19,9 +19,8 @@ from hybrid_model_learning.pipeline.models import (
 )
 from hybrid_model_learning.pipeline.tracks import track_subsystem
 from hybrid_model_learning.telemetry.recording import Recording
-from hybrid_model_learning.wheels.calibration import learning_rows, strided_rows
+from hybrid_model_learning.wheels.calibration import learning_rows
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS, KINDS
-from hybrid_model_learning.wheels.motion import wheel_series
 from hybrid_model_learning.wheels.templates import at_rate, frozen_entries, noise_floor
 
 _LASTING = 0.5  # seconds of a chunk
@@ -66,14 +65,8 @@ class OnlineWheels:
 
     def series(self, recording: Recording) -> tuple[list[Series], Floats]:
         """Each wheel's rows, and their loads."""
-        rows, fresh = strided_rows(recording.bounds, self._stride)
-        layout = recording.signals, recording.values, recording.bounds
-        found = self._drivetrain.rows(wheel_signals(self._model.wheels, *layout), rows)
-        series = [
-            wheel_series(table, motions, fresh, wheel.kinds, self._period)
-            for wheel, table, motions in zip(self._wheels.values(), *found[:2], strict=True)
-        ]
-        return series, found.loads
+        found = list(self._model.wheel_data(recording, part=slice(None, None, self._stride)))
+        return [each.series for each in found], np.array([each.loads for each in found])
 
     def read(self, recording: Recording) -> Reading:
         series, loads = self.series(recording)

@@ -3,15 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from hybrid_model_learning.learning.constraints import Frozen
 from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.pipeline.models import Model, wheel_signals
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.wheels.calibration import learning_rows
-from hybrid_model_learning.wheels.motion import wheel_series
 from hybrid_model_learning.wheels.templates import at_rate, frozen_entries
 
 
@@ -33,12 +30,8 @@ def fitted_rows(
     if not model.drivetrain:
         return
     signals = wheel_signals(model.wheels, recording.signals, recording.values, recording.bounds)
-    rows, stride, _, fresh = learning_rows(signals, recording.period)
-    signals.scales[[name in skip for name in model.wheels], 0] = np.nan
-    features = model.drivetrain.rows(signals, rows)
-    for name, table, motions in zip(model.wheels, *features[:2], strict=True):
-        if name not in skip:
-            wheel = model.subsystems[name]
-            data = wheel_series(table, motions, fresh, wheel.kinds, stride * recording.period)
-            frozen = frozen_entries(wheel.automaton, wheel.kinds)
-            yield FittedRows(name, at_rate(wheel.automaton, stride), data, stride, frozen)
+    stride = learning_rows(signals, recording.period).stride
+    for name, data, _ in model.wheel_data(recording, skip, slice(None, None, stride)):
+        wheel = model.subsystems[name]
+        frozen = frozen_entries(wheel.automaton, wheel.kinds)
+        yield FittedRows(name, at_rate(wheel.automaton, stride), data, stride, frozen)

@@ -18,7 +18,7 @@ from hybrid_model_learning.pipeline.learning import join_recordings
 from hybrid_model_learning.pipeline.models import Model, Subsystem
 from hybrid_model_learning.wheels.balance import ACCELERATION, DIRECTION, VELOCITY
 from hybrid_model_learning.wheels.kinds import ROLLING_KINDS
-from hybrid_model_learning.wheels.nominal import ground_reach
+from hybrid_model_learning.wheels.level_ground import level_correction
 
 _WHEEL_TERMS = {"friction": DIRECTION, "viscous friction": VELOCITY, "inertia": ACCELERATION}
 _MOST_GAINS = 6  # of a regime
@@ -31,7 +31,10 @@ Figures = dict[tuple[str, str], Figure]  # by regime and name
 def mode_figures(model: Model, logs: Sequence[LogModes]) -> dict[str, list[dict[str, Any]]]:
     """The intervals need the `logs` that the model was fitted to, and are left out with none."""
     figures = {name: dict(_figures(each)) for name, each in model.subsystems.items()}
-    spans = {each.name: _intervals(each, figures[each.name]) for each in _fits(model, logs)}
+    spans = {
+        each.name: _spans(model.subsystems[each.name], each, figures[each.name])
+        for each in _fits(model, logs)
+    }
     period = model.period or 1.0
     described: dict[str, list[dict[str, Any]]] = {name: [] for name in figures}
     for name, subsystem in model.subsystems.items():
@@ -57,13 +60,27 @@ def _fits(model: Model, logs: Sequence[LogModes]) -> Iterator[FittedRows]:
         yield each
 
 
+def _spans(subsystem: Subsystem, fitted: FittedRows, figures: Figures) -> dict[str, Any]:
+    """Each figure's value, low and high. A wheel's terms are those of level ground."""
+    found = _intervals(fitted, figures)
+    if not subsystem.signals.is_wheel:
+        return found
+    correction = level_correction(fitted.automaton, subsystem.kinds, fitted.data)
+    for key in (key for key in figures if key[1] in _WHEEL_TERMS):
+        value, *ends = found.pop(str(key), [figures[key](fitted.automaton)])
+        if correction:
+            shift, doubt = (each[_WHEEL_TERMS[key[1]]] for each in correction)
+            reaches = [math.copysign(math.hypot(end - value, doubt), end - value) for end in ends]
+            found[str(key)] = [value + shift + reach for reach in (0, *reaches)]
+    return found
+
+
 def _intervals(fitted: FittedRows, figures: Figures) -> dict[str, Any]:
     from hybrid_model_learning.learning.intervals import intervals
 
     _, model, data, _, frozen = fitted
-    if (
-        frozen
-    ):  # A wheel's noise mostly rests on its floor, and switching barely moves its friction.
+    # A wheel's noise mostly rests on its floor, and switching barely moves its friction.
+    if frozen:
         frozen = {**frozen, "R": True, "transitions": True}
     values = sum(getattr(model, name).size for name in (*"ABbQCDdR", "transitions"))
     if not figures or (frozen is None and values > _MOST_VALUES):
@@ -73,19 +90,9 @@ def _intervals(fitted: FittedRows, figures: Figures) -> dict[str, Any]:
 
         data = data.take(spread_blocks(len(data), _MOST_WORK // values))
     try:
-        found: dict[str, Any] = intervals(
-            model, data, {str(key): f for key, f in figures.items()}, frozen=frozen
-        )
+        return intervals(model, data, {str(key): f for key, f in figures.items()}, frozen=frozen)
     except (InputError, np.linalg.LinAlgError):  # Too little data: the values stand alone.
         return {}
-    # The slopes that this drive happened to meet shift all wheels' figures alike.
-    reaches = ground_reach(data.table) if frozen else {}
-    for key in figures:
-        if reaches and key[1] in _WHEEL_TERMS and str(key) in found:
-            value, _, high = found[str(key)]
-            reach = math.hypot(high - value, reaches[_WHEEL_TERMS[key[1]]])
-            found[str(key)] = value, value - reach, value + reach
-    return found
 
 
 def _figures(subsystem: Subsystem) -> Iterator[tuple[tuple[str, str], Figure]]:

@@ -15,10 +15,12 @@ from hybrid_model_learning.model.predictor import Predictor
 from hybrid_model_learning.model.series import Series
 from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
+from hybrid_model_learning.wheels.calibration import sliced_rows
 from hybrid_model_learning.wheels.drivetrain import Drivetrain, WheelSignals
 from hybrid_model_learning.wheels.motion import wheel_series
 
 _MOST_WHEEL_ROWS = 4_000_000  # held at once
+_EVERY_ROW = slice(None)
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Model:
 
     def data(self, recording: Recording, skip: Collection[str] = ()) -> Iterator[SubsystemData]:
         """Each subsystem's samples in turn. Wheels to `skip` have no say in the others' loads."""
-        yield from self.wheel_data(recording, skip, np.arange(len(recording.values)))
+        yield from self.wheel_data(recording, skip)
         for name, system in self.subsystems.items():
             if not (system.signals.is_wheel or name in skip):
                 signals = scaled_signals(system.signals, recording.signals, recording.values)
@@ -89,23 +91,25 @@ class Model:
                 yield SubsystemData(name, series, None)
 
     def wheel_data(
-        self, recording: Recording, skip: Collection[str], rows: Ints
+        self, recording: Recording, skip: Collection[str] = (), part: slice = _EVERY_ROW
     ) -> Iterator[SubsystemData]:
-        """The wheels' part of `data`, on some consecutive rows."""
+        """The wheels' share of `data`, on a part of the rows, which may have a stride."""
         if not self.drivetrain:
             return
-        names = list(self.wheels)
+        names, period = list(self.wheels), (part.step or 1) * self.drivetrain.period
         signals = wheel_signals(self.wheels, recording.signals, recording.values, recording.bounds)
         signals.scales[[name in skip for name in names], 0] = np.nan
         wanted = [w for w, name in enumerate(names) if name not in skip]
-        fresh, batch = fresh_rows(recording.bounds)[rows], max(_MOST_WHEEL_ROWS // len(rows), 1)
+        rows, fresh = sliced_rows(recording.bounds, part)
+        batch = max(_MOST_WHEEL_ROWS // len(rows), 1)
         for first in range(0, len(wanted), batch):
             wheels = wanted[first : first + batch]
             features = self.drivetrain.rows(signals, rows, wheels)
             for w, table, motions, loads in zip(wheels, *features[:3], strict=True):
                 kinds = self.subsystems[names[w]].kinds
-                series = wheel_series(table, motions, fresh, kinds, self.drivetrain.period)
-                yield SubsystemData(names[w], series, loads)
+                yield SubsystemData(
+                    names[w], wheel_series(table, motions, fresh, kinds, period), loads
+                )
 
 
 def signals_of(subsystems: Iterable[SubsystemSignals]) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """Writes a simulated run as a log, with its true modes beside it."""
 
 import os
+import sqlite3
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -112,10 +114,15 @@ def _stretches(stamps: Ints, modes: Ints, names: Sequence[str]) -> tuple[Ints, d
     }
 
 
-def _bag_writer(path: Path, storage: str) -> Any:
+@contextmanager
+def _bag_writer(path: Path, storage: str) -> Iterator[Any]:
     from rosbags.rosbag2 import StoragePlugin, Writer
 
-    return Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
+    try:
+        with Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
+            yield writer
+    except sqlite3.OperationalError as error:
+        raise OSError(f"{path.name}: {error}") from None
 
 
 def _write_numbers(path: Path, signals: dict[str, Floats], stamps: Ints, storage: str) -> None:

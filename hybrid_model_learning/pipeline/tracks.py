@@ -97,7 +97,7 @@ def _wheel_tracks(
     block = _BLOCK_ROWS // len(wheels)
     for start in range(0, count, block):
         first, stop = max(start - 1, 0), min(start + block, count)
-        read = np.arange(first, min(stop + _LOOK_AHEAD * (not causal), count))
+        read = slice(first, stop + _LOOK_AHEAD * (not causal))
         work = partial(advance, slice(start, stop), slice(start - first, stop - first))
         in_parallel(work, model.wheel_data(recording, skip, read))
     return {name: drafts.pop(name).track(loads[name]) for name in wheels}

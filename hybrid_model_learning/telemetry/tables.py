@@ -1,6 +1,7 @@
 """Reading and writing tables, through DuckDB."""
 
 import csv
+import errno
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -292,6 +293,8 @@ def _session(path: Path, mode: int) -> Iterator[tuple[Any, str]]:
         database.execute("SET enable_progress_bar = false")
         yield database, source
     except duckdb.Error as error:
+        if os.strerror(errno.ENOSPC) in str(error):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
         lines = str(error).replace(source, path.name).splitlines()
         cause = "; ".join(line for line in lines[:3] if line and "Original Line" not in line)
         raise InputError(f"{path}: {cause[:300]}") from None

@@ -39,14 +39,16 @@ def learning_rows(signals: WheelSignals, period: float) -> LearningRows:
     """Rows about a `STEP` apart. A slow current has no sample to spare."""
     spacing = _spacing(signals, 0)
     stride = max(round(STEP / period), 1) if spacing < 1.5 else 1
-    rows, fresh = strided_rows(signals.bounds, stride)
+    rows, fresh = sliced_rows(signals.bounds, slice(None, None, stride))
     return LearningRows(rows, stride, min(stride * spacing * period / STEP, 1.0), fresh)
 
 
-def strided_rows(bounds: Ints, stride: int) -> tuple[Ints, Bools]:
-    """Every `stride`th row, and which of those are the first of a sequence."""
-    rows = np.arange(0, bounds[-1], stride)
-    return rows, np.diff(bounds.searchsorted(rows, side="right"), prepend=0) != 0
+def sliced_rows(bounds: Ints, part: slice) -> tuple[Ints, Bools]:
+    """The rows of `part`, and which of those are its first of a sequence."""
+    rows = np.arange(*part.indices(bounds[-1]))
+    fresh = np.zeros(len(rows) + 1, bool)
+    fresh[rows.searchsorted(bounds)] = True
+    return rows, fresh[:-1]
 
 
 def calibrate(signals: WheelSignals, sides: Mapping[str, str | None], period: float) -> Drivetrain:

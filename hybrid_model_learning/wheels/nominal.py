@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hybrid_model_learning.arrays import Bools, Floats
-from hybrid_model_learning.wheels.balance import ACCELERATION, CURRENT, DIRECTION, SHARED, VELOCITY
+from hybrid_model_learning.wheels.balance import ACCELERATION, CURRENT, DIRECTION, VELOCITY
 from hybrid_model_learning.wheels.drivetrain import Drivetrain, WheelRows
 
 LEAST_ROLLING_ROWS = 10
@@ -15,7 +15,6 @@ _ALIKE = 0.25  # wheels whose load is this near the median wheel's define nomina
 _SHARED_VARIANCE = 2.0  # of the load that all wheels feel, over that of a wheel's own
 _SLOW_ROWS, _SLOW_SHARE = 15, 0.8
 _COMMON = 0.3  # of the rolling time
-_BLOCKS, _STUDENT_90 = 10, 1.833
 
 
 def with_balance(drivetrain: Drivetrain, rows: WheelRows) -> Drivetrain:
@@ -101,15 +100,3 @@ def _robust_fit(terms: Floats, current: Floats, top_speed: float) -> Floats:
         width = 2 * MAD * np.median(errors[:: 1 + len(errors) // 2000])
         weights = 1 / (1 + (errors / width) ** 2) if width else weights
     return coefficients / scale
-
-
-def ground_reach(table: Floats) -> dict[int, float]:
-    """How far the shared load could have moved each term: half of a jackknife's 90% interval."""
-    rolling = table[table[:, DIRECTION] != 0]
-    terms, shared = rolling[:, : ACCELERATION + 1], rolling[:, SHARED]
-    blocks = np.arange(len(rolling)) * _BLOCKS // max(len(rolling), 1)
-    fits = [
-        np.linalg.lstsq(terms[blocks != b], shared[blocks != b], rcond=None)[0]
-        for b in range(_BLOCKS)
-    ]
-    return dict(enumerate((_STUDENT_90 * np.std(fits, axis=0) * np.sqrt(_BLOCKS - 1)).tolist()))
