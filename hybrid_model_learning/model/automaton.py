@@ -81,7 +81,11 @@ class Automaton:
         """Sums the last axis, which runs over regimes, into modes."""
         if len(self.modes) == self.regimes:
             return per_regime
-        return per_regime @ np.eye(len(self.modes))[self.mode_of_regime]
+        # No product: BLAS's threads would spin on after it, on the cores that ours need.
+        sums = np.zeros((*per_regime.shape[:-1], len(self.modes)))
+        for regime, mode in enumerate(self.mode_of_regime.tolist()):
+            sums[..., mode] += per_regime[..., regime]
+        return sums
 
     def locate(self, signal: str) -> tuple[int, int]:
         """A guarded signal's group (0 states, 1 outputs, 2 inputs) and its place there."""
