@@ -91,17 +91,25 @@ def _unmerge(
 def _unupdate(
     pair: Pair, C: Matrix, weight: float, gamma: float, g: Matrix, H: Matrix
 ) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix]:
-    """The predicted belief's g and H, and the gradients for the offset d, for C' and (twice) R."""
+    """The predicted belief's g and H, and the gradients for the offset d, P C' and (twice) R."""
     trust, f = min(weight, 1.0), pair.pull
     gain = pair.cross @ pair.precision
     lifted, HK = trust * (gain.T @ g), trust * (H @ gain)
     for_offset = (gamma * weight) * f - lifted
     for_cross = trust * (g @ f.T) - HK
     for_noise = for_offset @ f.T - f @ lifted.T + gain.T @ HK - gamma * pair.precision
-    mean, P = pair.mean - trust * (pair.cross @ f), pair.P + trust * (gain @ pair.cross.T)
-    for_C = mean @ for_offset.T + P @ for_cross + pair.cross @ for_noise
     half = (for_cross + 0.5 * (C.T @ for_noise)) @ C
-    return g + C.T @ for_offset, H + half + half.T, for_offset, for_C, for_noise
+    return g + C.T @ for_offset, H + half + half.T, for_offset, for_cross, for_noise
+
+
+@step
+def _gradient_for_C(
+    pair: Pair, weight: float, for_offset: Matrix, for_cross: Matrix, for_noise: Matrix
+) -> Matrix:
+    """Transposed, as the model holds C. Only learning needs it."""
+    trust, gain = min(weight, 1.0), pair.cross @ pair.precision
+    mean, P = pair.mean - trust * (pair.cross @ pair.pull), pair.P + trust * (gain @ pair.cross.T)
+    return mean @ for_offset.T + P @ for_cross + pair.cross @ for_noise
 
 
 @step
@@ -222,16 +230,15 @@ def merged_backward(
 
         while at >= 0 and tape[at, SAMPLE] == k:
             target = int(tape[at, TARGET])
-            merged_mean, merged_P = read_belief(beliefs, row + 1, target, n)
-            merged_g, merged_H = read_belief(adjoints, side, target, n)
-            A = load(model.dynamics, (target,), n, n).T
-            C = load(model.observation, (target,), n, p).T
             count, x_sum, b_sum, d_sum = 0.0, zeros(n, ONE), zeros(n, ONE), zeros(p, ONE)
             while at >= 0 and tape[at, SAMPLE] == k and tape[at, TARGET] == target:
                 pair, source = read_pair(tape, at, n, p), int(tape[at, SOURCE])
                 share, distance = tape[at, SHARE], tape[at, DISTANCE]
                 channels = int(tape[at, CHANNELS])
                 at -= 1
+                # Loaded for each pair: held across the loop, large matrices would be spilled.
+                merged_mean, merged_P = read_belief(beliefs, row + 1, target, n)
+                merged_g, merged_H = read_belief(adjoints, side, target, n)
                 gamma, g, H = _unmerge(
                     pair, share, merged_mean, merged_P,
                     adjoints[side, target, 0], merged_g, merged_H,
@@ -240,7 +247,9 @@ def merged_backward(
                 if abs(gamma) < _NEGLIGIBLE:
                     continue
                 weight = tail_weight(distance, channels, model.tail)
-                g, H, for_offset, for_C, for_noise = _unupdate(pair, C, weight, gamma, g, H)
+                A = load(model.dynamics, (target,), n, n).T
+                C = load(model.observation, (target,), n, p).T
+                g, H, for_offset, for_cross, for_noise = _unupdate(pair, C, weight, gamma, g, H)
                 AH = A.T @ H
                 earlier_g, earlier_H = A.T @ g, AH @ A
                 earlier_H = 0.5 * (earlier_H + earlier_H.T)  # An unstable A would grow any skew.
@@ -256,6 +265,7 @@ def merged_backward(
                 accumulate(xx, (target,), second)
                 accumulate(dynamics, (target,), mean @ g.T + P @ AH)
                 accumulate(dynamics, (target, regressors), H)
+                for_C = _gradient_for_C(pair, weight, for_offset, for_cross, for_noise)
                 accumulate(observation, (target,), for_C)
                 accumulate(observation, (target, regressors), for_noise)
                 count, x_sum = count + gamma, x_sum + first
