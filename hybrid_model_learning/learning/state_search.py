@@ -8,7 +8,7 @@ from hybrid_model_learning.arrays import Bools, Ints
 from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.passes import smooth_modes
 from hybrid_model_learning.learning.em import Fit
-from hybrid_model_learning.learning.evidence import schwarz_score, without_weakest
+from hybrid_model_learning.learning.evidence import schwarz_score, switch_counts, without_weakest
 from hybrid_model_learning.learning.finish import Climber
 from hybrid_model_learning.learning.grouping import brief_regimes, echoes
 from hybrid_model_learning.learning.growth import HOPELESS_LOSS, Regression
@@ -23,7 +23,7 @@ _ITERATIONS, _TOLERANCE = 100, 1e-4
 _MOST_TURNS, _TURN_ITERATIONS, _LEAST_REALIGNMENT = 6, 8, 0.005
 # Under heavy noise a state shows only over several samples, which must fit inside a visit.
 _NOISY_HORIZON, _HORIZONS_A_VISIT = 8, 5
-_HEAT_SAMPLES = 7000
+_HEAT_SAMPLES, _LEAST_VISITS = 7000, 20
 _CLEARLY_HEAVY_TAIL = 8.0
 
 
@@ -74,6 +74,9 @@ def _subspace(data: Series, labels: Ints, regimes: int, states: int, longest: in
 def best_heat(starts: list[Automaton], climber: Climber, iterations: int) -> Fit:
     """On part of the data: the best of the starts, and of those that its own modes then give."""
     part = climber.on_part(_HEAT_SAMPLES)
+    switches = switch_counts(part.fit(starts[-1], 0, _TOLERANCE))
+    if not (switches.sum(axis=0) - switches.diagonal()).min() >= _LEAST_VISITS:
+        part = climber  # A regime that the part hardly shows would be lost in it.
 
     def likeliest(fits: list[Fit]) -> Fit:
         return max(fits, key=lambda fit: fit.log_likelihood)

@@ -10,7 +10,7 @@ from hybrid_model_learning.errors import InputError
 from hybrid_model_learning.inference.layout import pack
 from hybrid_model_learning.inference.passes import filter_modes, smooth_modes
 from hybrid_model_learning.learning.em import fit_em
-from hybrid_model_learning.learning.evidence import switch_counts
+from hybrid_model_learning.learning.evidence import switch_counts, without_guesses
 from hybrid_model_learning.learning.systems import learn_system
 from hybrid_model_learning.model.automaton import automaton
 from hybrid_model_learning.model.features import Feature, feature_series
@@ -81,6 +81,37 @@ def test_finds_the_hidden_system(noise):
     assert (len(model.modes), len(model.states), model.guards) == (3, 4, ())
     assert log.fit.log_likelihood > log.best.log_likelihood / 10_000 - 0.005
     assert any(line.startswith("no states") for line in log.fit.runners_up)
+
+
+@pytest.mark.parametrize(
+    ("seed", "noise"),
+    [(339, 0.1), (150, 4.0), (328, 4.0)],
+    ids=["a mode of two phases", "modes that noise hides", "switches that are seen late"],
+)
+def test_finds_awkward_hidden_systems(seed, noise):
+    log = Log(hidden_system(seed, noise=noise), 20_000, seed, deviation=1.0)
+    assert len(log.learn().modes) == 3
+    assert log.fit.log_likelihood > log.best.log_likelihood / 20_000 - 0.005
+
+
+def test_states_keep_a_mode_that_is_visited_once():
+    system, log = hidden_system(2), Log(hidden_system(2).select([0, 1]), 20_000, deviation=1.0)
+    rare = Log(system.select([2]), 900, deviation=1.0)
+    for name, values in rare.signals.items():
+        log.signals[name][3000:3900] = values
+    log.truth[3000:3900] = 2
+    model = log.learn()
+    assert (len(model.modes), len(model.states)) == (3, 4)
+    assert log.accuracy() > 0.99
+
+
+def test_a_regime_takes_the_pooled_response_to_what_it_never_met():
+    random, quiet = np.random.default_rng(0), np.arange(4000) // 200 % 2 == 1
+    u = random.normal(size=(4000, 2)) * np.where(quiet[:, None], [1, 1e-6], 1)
+    y = u @ [1.0, 0.5] + 5 * quiet + random.normal(0, 0.1, 4000)
+    fit = fit_em(automaton(d=[[0.0], [5.0]], D=[[1.0, 0.0]], R=[[0.1]]), series(y, u))
+    assert abs(fit.model.D[1, 0, 1]) > 100
+    np.testing.assert_allclose(without_guesses(fit).D[:, 0], [[1, 0.5]] * 2, atol=0.1)
 
 
 def test_a_plain_linear_system_has_one_mode():

@@ -13,7 +13,8 @@ from hybrid_model_learning.pipeline.mode_figures import mode_figures
 from hybrid_model_learning.pipeline.models import Model, Subsystem
 from hybrid_model_learning.results.digest import MISSING, outline
 from hybrid_model_learning.settings.logs import SubsystemSignals
-from hybrid_model_learning.simulation.rovers import Rover
+from hybrid_model_learning.simulation.physics import GEAR_LOSS
+from hybrid_model_learning.simulation.rovers import GRAVITY, Rover
 from hybrid_model_learning.wheels.kinds import KINDS
 
 FLAT = Rover(slope=0.0)
@@ -126,3 +127,20 @@ def test_figures_close_the_loop_through_lagged_outputs():
     found = {f["name"]: f["value"] for f in mode_figures(Model({"s": system}, 0.1), [])["s"]}
     expected = {"gain of y per u": 60, "time constant": -0.1 / np.log(0.9), "noise of y": 2}
     assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_wheels_figures_on_level_ground_are_the_physical_ones():
+    rover = Rover(slope=0, wheel_spread=0, stiction=1.0, velocity_noise=0.006)
+    run = hml.simulate(rover=rover, seed=1)
+    result = hml.learn(current=run.current, velocity=run.velocity, period=run.period)
+    per_weight = rover.weight_torque / rover.torque_constant / (1 - GEAR_LOSS)
+    truth = {
+        "friction": (rover.gear_friction + rover.rolling_resistance) * per_weight,
+        "viscous friction": rover.viscous_friction * per_weight / rover.top_wheel_speed,
+        "inertia": (1 + rover.rotor_inertia) * rover.wheel_radius / GRAVITY * per_weight,
+    }
+    figures = [f for wheel in result.summary["subsystems"].values() for f in wheel["figures"]]
+    # Each wheel meets bumps of its own, which blur the small viscous term most.
+    for (name, value), tolerance in zip(truth.items(), (0.05, 0.25, 0.05), strict=True):
+        found = np.median([f["value"] for f in figures if f["name"] == name])
+        assert found == pytest.approx(value, rel=tolerance)
