@@ -130,7 +130,7 @@ def test_figures_close_the_loop_through_lagged_outputs():
 
 
 def test_a_wheels_figures_on_level_ground_are_the_physical_ones():
-    rover = Rover(slope=0, wheel_spread=0, stiction=1.0, velocity_noise=0.006)
+    rover = Rover(slope=0, roughness=0.002, wheel_spread=0, stiction=1.0, velocity_noise=0.006)
     run = hml.simulate(rover=rover, seed=1)
     result = hml.learn(current=run.current, velocity=run.velocity, period=run.period)
     per_weight = rover.weight_torque / rover.torque_constant / (1 - GEAR_LOSS)
@@ -140,7 +140,6 @@ def test_a_wheels_figures_on_level_ground_are_the_physical_ones():
         "inertia": (1 + rover.rotor_inertia) * rover.wheel_radius / GRAVITY * per_weight,
     }
     figures = [f for wheel in result.summary["subsystems"].values() for f in wheel["figures"]]
-    # Each wheel meets bumps of its own, which blur the small viscous term most.
     for (name, value), tolerance in zip(truth.items(), (0.05, 0.25, 0.05), strict=True):
         found = np.median([f["value"] for f in figures if f["name"] == name])
         assert found == pytest.approx(value, rel=tolerance)
