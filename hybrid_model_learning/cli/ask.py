@@ -29,10 +29,9 @@ def run(settings: AskSettings) -> None:
 def _list(interview: Interview, count: int) -> None:
     questions = interview.questions(count)
     path = interview.write_list(questions)
-    show(
-        f"{len(questions)} question{'s' * (len(questions) != 1)} in {path}",
-        "fill in the mode column (? if you don't know), and give it to hml learn as --labels",
-    )
+    show(f"{len(questions)} question{'s' * (len(questions) != 1)} in {path}")
+    if questions:
+        show("fill in the mode column (? if you don't know), and give it to hml learn as --labels")
 
 
 def _converse(interview: Interview, count: int) -> None:

@@ -86,18 +86,23 @@ class Growth:
         first = self.fitted(with_open_tail(start), self._lean_order)
         return self.with_best_order(first, self._lean_order)
 
+    def taken_from(self, other: Regression) -> Regression:
+        """Another search's regimes, with the lags that suit them here, and none needless."""
+        wide = self.fitted(self._reordered(other.fit.model, self._lean_order), self._lean_order)
+        return self.with_best_order(self._pruned(wide), self._lean_order)
+
     def fitted(self, model: Automaton, order: int) -> Regression:
         data, floors = self.data(order), self.problem.floors
         fit = fit_em(model, data, floors=floors, iterations=_ITERATIONS, tolerance=_TOLERANCE)
         evidence = regression_evidence(fit, len(data))
         return Regression(fit, order, evidence, group_regimes(fit, order))
 
-    def grown(self, best: Regression, *, refine: bool) -> Regression:
+    def grown(self, best: Regression, *, refine: bool, most: int = MOST_REGIMES) -> Regression:
         """Splits for as long as that finds new modes or, if `refine`, fits clearly better."""
         failures = 0
         while (forced := best.regimes < (self.modes or 1)) or (
             self.modes != 1
-            and best.regimes < MOST_REGIMES
+            and best.regimes < most
             and failures < _MOST_FAILURES
             and not self.effort.spent()
         ):

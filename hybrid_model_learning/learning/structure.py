@@ -27,6 +27,8 @@ from hybrid_model_learning.model.series import Series
 SEARCH_SAMPLES, SEARCH_SHARD = 20_000, 5000
 # In nats a sample. A tie goes to the regression, whose filter is exact and faster.
 _TIE, _HOPELESS_START, _MASKED_SAMPLE_COST = 0.005, 0.15, 1.0
+_LEVELS, _HOPELESS_LEVELS = 8, 1.5  # regimes without lags, and nats an output that they may trail
+_SLOW_INPUT = 0.2  # the mean square of its change in a sample
 _SHORT_HEAT, _LONG_HEAT = 2, 12
 _MOST_MASKED_SHARE, _LEAST_SAMPLES = 0.05, 100
 
@@ -107,6 +109,8 @@ def _find_modes(whole: Problem, modes: int | None, effort: Effort) -> tuple[Grow
     problem = whole.part(SEARCH_SAMPLES).without_spikes()
     growth = Growth(problem, find_lags(problem), modes, effort)
     best = growth.grown(growth.one_regime(), refine=False)
+    if best.order and best.regimes > 1 and _holds_its_inputs(problem) and not effort.spent():
+        growth, best = _or_from_levels(growth, best)
     if len(whole) > len(problem) and not effort.spent():
         # A rare mode may lie wholly outside an even sample: add the stretches that fit worst.
         data = whole.series(growth.lags.features(best.order))
@@ -115,6 +119,27 @@ def _find_modes(whole: Problem, modes: int | None, effort: Effort) -> tuple[Grow
         growth.losses = losses
         best = growth.grown(growth.fitted(best.fit.model, best.order), refine=False)
     return growth, best
+
+
+def _or_from_levels(growth: Growth, best: Regression) -> tuple[Growth, Regression]:
+    """Lags predict a held level in any mode, and so hide the gains. A rival starts without them."""
+    problem, lags, modes, effort = growth.problem, growth.lags, growth.modes, growth.effort
+    static, most = (
+        Growth(problem, replace(lags, most=0), None, effort),
+        max(_LEVELS, 2 * (modes or 0)),
+    )
+    levels = static.grown(static.one_regime(), refine=False, most=most)
+    if levels.evidence < best.evidence - _HOPELESS_LEVELS * len(problem) * len(problem.outputs):
+        return growth, best
+    rival = Growth(problem, lags, modes, effort)
+    other = rival.grown(rival.taken_from(levels), refine=False)
+    return (rival, other) if other.evidence > best.evidence else (growth, best)
+
+
+def _holds_its_inputs(problem: Problem) -> bool:
+    """Whether some input changes slowly or in rare steps. Signals have unit spread here."""
+    steps = (np.nan_to_num(np.diff(problem.signals[name])) for name in problem.inputs)
+    return any(0 < np.square(each).mean() < _SLOW_INPUT for each in steps)
 
 
 def _states_may_help(growth: Growth, order: int, effort: Effort) -> bool:

@@ -65,6 +65,7 @@ def learn_system(
     for guard in guards or ():
         if guard.signal not in units:
             raise not_found("output or input for a guard named", guard.signal, units)
+        _check_crossed(guard, np.asarray(signals[guard.signal], dtype=float))
 
     with effort_of(seed, time_budget, progress) as effort:
         model, features, searched = find_structure(problem, modes, states, effort)
@@ -96,6 +97,15 @@ def learn_system(
         "time_budget" if out_of_time else fit.stop_reason,
         (*effort.runners_up, *(f"{mode} is unseen: no sample needs it" for mode in unseen)),
     )
+
+
+def _check_crossed(guard: Guard, values: Floats) -> None:
+    known = values[np.isfinite(values)]
+    if len(known) and not known.min() <= guard.edge < known.max():
+        raise InputError(
+            f"the guard {guard} is never crossed: {guard.signal} runs from"
+            f" {known.min():.6g} to {known.max():.6g}"
+        )
 
 
 def _standardised(

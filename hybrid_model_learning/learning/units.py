@@ -10,6 +10,7 @@ from hybrid_model_learning.arrays import Floats
 from hybrid_model_learning.model.automaton import Automaton
 from hybrid_model_learning.model.features import Feature
 from hybrid_model_learning.model.guards import Guard
+from hybrid_model_learning.model.series import Series
 
 # Standard values lie on this grid, so that any units give the search the very same numbers.
 _GRID = 2.0**-22
@@ -64,3 +65,14 @@ def in_units(
         d=y_centre + y_scale * model.d - D @ u_centre,
         R=model.R * np.outer(y_scale, y_scale),
     )
+
+
+def centred(model: Automaton, data: Series) -> tuple[Automaton, Series]:
+    """The same model and data about their means, beside which their variations would be lost."""
+    means = np.ma.masked_invalid(data.table).mean(axis=0).filled(0.0)
+    u, y = means[: data.input_count], means[data.input_count + 1 :]
+    means[data.input_count] = 0.0
+    shifts = dict(zip((*model.inputs, *model.outputs), (*u, *y), strict=True))
+    guards = [replace(g, threshold=g.threshold - shifts.get(g.signal, 0.0)) for g in model.guards]
+    moved = replace(model, b=model.b + model.B @ u, d=model.d + model.D @ u - y)
+    return replace(moved, guards=tuple(guards)), replace(data, table=data.table - means)

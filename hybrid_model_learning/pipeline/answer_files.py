@@ -1,5 +1,6 @@
 """`answers.csv`: the labels that a folder's model rests on, so that none is lost or asked again."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -69,6 +70,8 @@ def laid_on(said: Said, folder: Path, clocks: LogClocks) -> Gathered:
     answers, earlier = clocks.answers(said.given), usable(said.kept, clocks)
     note = [f"also using {len(earlier.answers)} earlier answers in {folder / ANSWERS}"]
     warnings = said.warnings + earlier.warnings + note * bool(earlier.answers)
+    unread = Counter(label.log for label in said.given if clocks.is_about_unread(label))
+    warnings += [f"{log}: labels not used, as it is left out: {n}" for log, n in unread.items()]
     return Gathered(said.kept + said.given, (*earlier.answers, *answers), warnings)
 
 

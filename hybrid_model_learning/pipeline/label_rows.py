@@ -89,6 +89,9 @@ class LogClocks:
             found += [Answer(subsystem, *span, label.mode, label.place) for span in spans]
         return found
 
+    def is_about_unread(self, label: Label) -> bool:
+        return not self._logs(label.log)
+
     def _subsystem(self, name: str) -> str:
         if len(found := positions(name, self._subsystems)) != 1:
             raise not_found("subsystem", name, self._subsystems)

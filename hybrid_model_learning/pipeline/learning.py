@@ -185,6 +185,11 @@ def _check_start(name: str, start: Subsystem, system: SubsystemSignals, plan: Pl
         raise InputError(
             f"{name}: the starting model is of other signals: {', '.join(given.signals)}"
         )
+    if start.constraints.stable and any(f.signal in given.outputs for f in start.features.values()):
+        raise InputError(
+            f"{name}: stable holds the poles of A, but this model's lie in its lagged outputs;"
+            " start from one that was learned with --states 1 or more"
+        )
     for what, asked, has in (
         ("modes", plan.modes, model.modes),
         ("states", plan.states, model.states),

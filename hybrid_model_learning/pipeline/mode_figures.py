@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from hybrid_model_learning.errors import InputError
+from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.learning.figures import Figure
+from hybrid_model_learning.learning.units import centred
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.feedback import loop_poles, steady_gains
 from hybrid_model_learning.pipeline.analysis import LogModes
@@ -62,7 +64,7 @@ def _fits(model: Model, logs: Sequence[LogModes]) -> Iterator[FittedRows]:
 
 def _spans(subsystem: Subsystem, fitted: FittedRows, figures: Figures) -> dict[str, Any]:
     """Each figure's value, low and high. A wheel's terms are those of level ground."""
-    found = _intervals(fitted, figures)
+    found = _intervals(fitted, figures, subsystem.constraints)
     if not subsystem.signals.is_wheel:
         return found
     correction = level_correction(fitted.automaton, subsystem.kinds, fitted.data)
@@ -75,7 +77,7 @@ def _spans(subsystem: Subsystem, fitted: FittedRows, figures: Figures) -> dict[s
     return found
 
 
-def _intervals(fitted: FittedRows, figures: Figures) -> dict[str, Any]:
+def _intervals(fitted: FittedRows, figures: Figures, constraints: Constraints) -> dict[str, Any]:
     from hybrid_model_learning.learning.intervals import intervals
 
     _, model, data, _, frozen = fitted
@@ -89,8 +91,11 @@ def _intervals(fitted: FittedRows, figures: Figures) -> dict[str, Any]:
         from hybrid_model_learning.learning.problem import spread_blocks
 
         data = data.take(spread_blocks(len(data), _MOST_WORK // values))
+    if frozen is None and not constraints:  # Offsets move no figure, unless one is held.
+        model, data = centred(model, data)
+    named = {str(key): figure for key, figure in figures.items()}
     try:
-        return intervals(model, data, {str(key): f for key, f in figures.items()}, frozen=frozen)
+        return intervals(model, data, named, frozen=frozen, constraints=constraints)
     except (InputError, np.linalg.LinAlgError):  # Too little data: the values stand alone.
         return {}
 

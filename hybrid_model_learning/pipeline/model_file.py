@@ -174,5 +174,8 @@ def _system(entry: _SubsystemEntry) -> Subsystem:
     for output, predictor in entry.predictors.items():
         if output not in signals.outputs or dict(predictor.inputs).keys() - set(signals.inputs):
             raise InputError(f"the predictor of {output!r} must lead from the inputs to an output")
+    order = entry.automaton.get("inputs")
+    if isinstance(order, list) and sorted(map(str, order)) == sorted(features):
+        features = {str(name): features[str(name)] for name in order}  # Editors sort keys.
     system = _subsystem(entry, signals.outputs, tuple(features))
     return replace(system, features=features, predictors=entry.predictors)

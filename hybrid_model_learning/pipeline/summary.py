@@ -73,11 +73,19 @@ def _subsystem(subsystem: Subsystem, name: str, logs: Sequence[LogDigest]) -> di
         "kinds": {mode: subsystem.kinds[mode] for mode in modes if mode in subsystem.kinds},
         "use": use,
         "states": len(subsystem.automaton.states),
+        "delays": _delays(subsystem),
         "log_likelihood": log_likelihood / sum(log.arrived for log in logs),
         "stop_reason": subsystem.record.stop_reason,
         "guards": _guards(subsystem) if subsystem.automaton.guards else [],
         "runners_up": list(subsystem.record.runners_up),
     }
+
+
+def _delays(subsystem: Subsystem) -> dict[str, int]:
+    """The samples after which each input first counts."""
+    features = subsystem.features.values()
+    lags = {u: [f.lag for f in features if f.signal == u] for u in subsystem.signals.inputs}
+    return {name: min(found) for name, found in lags.items() if found}
 
 
 def _guards(subsystem: Subsystem) -> list[dict[str, Any]]:
@@ -128,6 +136,8 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
             parts.append(_NONE_ALONE if alone else "no fault")
         lines.append(f"{name:<{width}}  {'; '.join(filter(None, [*parts, shares(found)]))}")
         notes = [guard["effect"] for guard in found["guards"]]
+        late = {signal: lag for signal, lag in found["delays"].items() if lag}
+        notes += [f"{u} acts {lag} sample{'s' * (lag > 1)} late" for u, lag in late.items()]
         notes += [f"never seen: {mode}" for mode in found["unseen"] if mode in found["modes"]]
         notes += [f"runner-up: {line}" for line in found["runners_up"][:3]]
         lines += [f"{'':<{width}}    {note}" for note in notes]

@@ -73,9 +73,14 @@ def workers_at(address: str | None) -> Iterator[Workers]:
         return
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise InputError("--scheduler needs Dask: install hybrid_model_learning[dask]") from None
     logging.getLogger("distributed").setLevel(logging.ERROR)
+    try:
+        get_address_host_port(address)  # A client that fails on this cannot even be closed.
+    except (ValueError, NotImplementedError):
+        raise InputError(f"--scheduler {address!r} is no address like tcp://host:8786") from None
     try:
         client = Client(address, timeout=_CONNECTING, set_as_default=False)
     except (OSError, ValueError) as error:

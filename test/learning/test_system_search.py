@@ -12,9 +12,10 @@ from hybrid_model_learning.inference.passes import filter_modes, smooth_modes
 from hybrid_model_learning.learning.em import fit_em
 from hybrid_model_learning.learning.evidence import switch_counts, without_guesses
 from hybrid_model_learning.learning.systems import learn_system
-from hybrid_model_learning.model.automaton import automaton
+from hybrid_model_learning.model.automaton import automaton, sticky_transitions
 from hybrid_model_learning.model.features import Feature, feature_series
 from hybrid_model_learning.model.guards import Guard
+from hybrid_model_learning.model.sampling import sample
 from hybrid_model_learning.model.series import series
 from hybrid_model_learning.model.switching import guard_sentences
 from hybrid_model_learning.simulation.systems import hidden_system, thesis_wheel, white_noise_run
@@ -112,6 +113,24 @@ def test_a_regime_takes_the_pooled_response_to_what_it_never_met():
     fit = fit_em(automaton(d=[[0.0], [5.0]], D=[[1.0, 0.0]], R=[[0.1]]), series(y, u))
     assert abs(fit.model.D[1, 0, 1]) > 100
     np.testing.assert_allclose(without_guesses(fit).D[:, 0], [[1, 0.5]] * 2, atol=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_finds_the_gains_under_steps_and_measurement_noise(seed):
+    gains, poles = np.array([2, 0.5, -1]), np.array([0.9, 0.67, 0.82])
+    system = automaton(
+        A=poles[:, None, None],
+        B=(gains * (1 - poles))[:, None, None],
+        Q=[[1e-8]],
+        C=[[1.0]],
+        R=[[0.05**2]],
+        transitions=sticky_transitions(3, 0.995),
+    )
+    steps = np.random.default_rng(seed).normal(size=(120, 1)).repeat(100, axis=0)
+    log, run = Log(system, len(steps)), sample(system, steps, seed=seed)
+    log.signals, log.truth = {"y1": run.outputs[:, 0], "u1": steps[:, 0]}, run.modes
+    assert len(log.learn().modes) == 3
+    assert log.accuracy() > 0.98
 
 
 def test_a_plain_linear_system_has_one_mode():

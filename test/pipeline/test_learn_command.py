@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 import yaml
+from scipy.signal import lfilter
 
 from hybrid_model_learning.pipeline.simulated_logs import write_run
 from hybrid_model_learning.simulation.scenarios import simulate_rover
@@ -208,3 +209,45 @@ def test_a_brief_log_and_a_lone_wheel_say_what_they_cannot_show(hml, bag, tmp_pa
     )
     assert "no other wheel to compare" in out
     assert "too little to show a fault" in error
+
+
+@pytest.fixture
+def lagging(tmp_path):
+    """A first-order system with a gain of 2, three samples late, far from zero."""
+    random = np.random.default_rng(0)
+    u = random.normal(size=3000)
+    y = lfilter([0, 0, 0, 0.2], [1, -0.9], u + 0.1 * random.normal(size=3000)) + 101325
+    log = write_table(tmp_path / "log.csv", time=np.arange(3000) / 50, u=u, y=y)
+    return "learn", log, "--output", "y", "--input", "u"
+
+
+def test_the_delay_is_stated_and_an_offset_costs_no_interval(hml, lagging, tmp_path):
+    assert "u acts 3 samples late" in hml(*lagging, "--out", tmp_path / "out")[1]
+    found = summary(tmp_path / "out")["subsystems"]["system"]
+    assert found["delays"] == {"u": 3}
+    gain = next(each for each in found["figures"] if each["name"].startswith("gain"))
+    assert 1.9 < gain["low"] < gain["value"] < gain["high"] < 2.1
+
+
+def test_what_cannot_be_done_to_a_regression_is_refused(hml, lagging, tmp_path):
+    code, _, error = hml(*lagging, "--guard", "u>100", "--out", tmp_path / "out")
+    assert (code, "never crossed" in error) == (2, True)
+    hml(*lagging, "--out", tmp_path / "out")
+    document, start = yaml.safe_load((tmp_path / "out/model.yaml").read_text()), tmp_path / "a.yaml"
+    document["subsystems"]["system"]["constraints"] = {"stable": 0.8}
+    start.write_text(yaml.safe_dump(document))
+    code, _, error = hml(*lagging[:2], "--from", start, "--out", tmp_path / "out")
+    assert (code, "lagged outputs" in error) == (2, True)
+
+
+def test_labels_of_a_log_that_is_left_out_are_reported(hml, bag, tmp_path):
+    (tmp_path / "broken.mcap").write_bytes(b"no bag")
+    (tmp_path / "said.csv").write_text("log,mode\nbroken.mcap,gravel\n")
+    options = "--labels", tmp_path / "said.csv", "--out", tmp_path / "out"
+    code, _, error = hml("learn", bag, tmp_path / "broken.mcap", *options)
+    assert (code, "broken.mcap: labels not used" in error) == (0, True)
+
+
+def test_a_malformed_scheduler_address_is_refused(hml, bag, tmp_path):
+    code, _, error = hml("learn", bag, "--scheduler", "nonsense:abc", "--out", tmp_path)
+    assert (code, "no address" in error) == (2, True)
