@@ -45,7 +45,7 @@ def hidden(first: int) -> None:
     heading("R", "3 modes, within 0.02", "4 states", "Held-out loss, median", "Worst", "CPU s")
     for noise in (0.1, 1.0, 4.0):
         found = []
-        for seed in range(first, first + 10):
+        for seed in range(first, first + 50):
             system = hidden_system(seed, noise=noise)
             fit, seconds = simulated(system, 20_000, seed).learn()
             other = simulated(system, 20_000, seed + 1000)
