@@ -84,10 +84,9 @@ class Reader:
         return signals_of(self.subsystems.values())
 
     def read(self, file: LogFile) -> Source:
-        if file.path not in self._latest:
+        if (recording := self._latest.get(file.path)) is None:
             self._latest.clear()
-            self._latest[file.path] = self._recording(file.path)
-        recording = self._latest[file.path]
+            recording = self._latest[file.path] = self._recording(file.path)
         dead = dead_subsystems(recording, self.subsystems)
         return Source(file.name, file.path, recording, dead, file.answers)
 
