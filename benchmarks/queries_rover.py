@@ -32,7 +32,7 @@ def interview(scenario: str, seed: int, duration: float) -> tuple[int, float, fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--duration", type=float, default=300.0)
     options = parser.parse_args()
     print(f"{'':13}most questions  right by kind, before  right by name, after")

@@ -22,9 +22,9 @@ from hybrid_model_learning.onboard.revisions import Revision, revision_of
 from hybrid_model_learning.onboard.sources import Subsystems
 from hybrid_model_learning.pipeline.learning import Plan, learn_model
 from hybrid_model_learning.pipeline.model_file import model_text
-from hybrid_model_learning.pipeline.models import Model, Subsystem, signals_of
+from hybrid_model_learning.pipeline.models import Model, Subsystem, signals_of, without_names
 from hybrid_model_learning.pipeline.questions import Question, choose_questions
-from hybrid_model_learning.queries.answers import Answer, is_dont_know, meanings, name_key
+from hybrid_model_learning.queries.answers import Answer, is_dont_know, meanings
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.wheels.kinds import FAULT_KINDS
 
@@ -131,7 +131,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> Outcome:
 def _learn(job: Job, data: _Data, progress: Progress) -> Outcome:
     def fit(start: Model | None) -> Model:
         plan = Plan(
-            start=_without_names(start, job.withdrawn) if start else None,
+            start=without_names(start, job.withdrawn) if start else None,
             labels=data.answers(data.training),
             time_budget=job.time_budget / 2 / len(job.subsystems),
             progress=lambda line: progress(line, 0.2),
@@ -150,19 +150,6 @@ def _learn(job: Job, data: _Data, progress: Progress) -> Outcome:
     candidate = job.online or fit(None if job.calibrates and not working.drivetrain else working)
     progress("checking on held-out data", 0.7)
     return _gated(job, data, candidate, working)
-
-
-def _without_names(model: Model, names: Sequence[str]) -> Model:
-    """The wheels' modes of these names go by their kinds again, for other answers to claim."""
-    keys, subsystems = set(map(name_key, names)), dict(model.subsystems)
-    for name in model.wheels if keys else ():
-        wheel = subsystems[name]
-        new = {m: wheel.kind(m) if name_key(m) in keys else m for m in wheel.names}
-        modes = tuple(new[mode] for mode in wheel.automaton.regime_modes)
-        kinds = {new[mode]: kind for mode, kind in wheel.kinds.items()}
-        automaton = replace(wheel.automaton, regime_modes=modes)
-        subsystems[name] = replace(wheel, automaton=automaton, kinds=kinds)
-    return replace(model, subsystems=subsystems)
 
 
 def _tamed(job: Job, data: _Data, candidate: Model, working: Model) -> dict[str, Subsystem]:

@@ -19,6 +19,7 @@ from hybrid_model_learning.pipeline.models import (
     Subsystem,
     scaled_signals,
     wheel_signals,
+    without_names,
 )
 from hybrid_model_learning.pipeline.sources import Sources, answers_of, living, without_dead
 from hybrid_model_learning.queries import ANSWER_ERROR
@@ -29,7 +30,7 @@ from hybrid_model_learning.threads import in_parallel
 from hybrid_model_learning.wheels.calibration import calibrate, learning_rows
 from hybrid_model_learning.wheels.drivetrain import Drivetrain
 from hybrid_model_learning.wheels.modes import KnownModes, WheelData, WheelFit, learn_wheel
-from hybrid_model_learning.wheels.naming import name_wheels
+from hybrid_model_learning.wheels.naming import name_wheels, outvoted_names
 
 _LEAST_SAMPLES = 10
 
@@ -128,6 +129,9 @@ def _learn_wheels(
     plan.progress(f"learning {len(wheels)} wheel{'s' * (len(wheels) > 1)}")
     fits = in_parallel(learn, range(len(wheels)), wheels)
     said = [answered(plan.labels, name, len(recording.values), plan.label_error) for name in wheels]
+    if plan.start and earlier and (outvoted := outvoted_names(fits, said)):
+        start = without_names(plan.start, outvoted)
+        return _learn_wheels(recording, wheels, replace(plan, start=start))
     named = zip(wheels, name_wheels(fits, said, drivetrain), strict=True)
     return drivetrain, {name: subsystem(name, found) for name, found in named}
 

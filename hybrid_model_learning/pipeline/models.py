@@ -1,7 +1,7 @@
 """A whole model: every subsystem's automaton, and the way from logged signals to its data."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
 from hybrid_model_learning.model.features import Feature, feature_series
 from hybrid_model_learning.model.predictor import Predictor
 from hybrid_model_learning.model.series import Series
+from hybrid_model_learning.queries.answers import name_key
 from hybrid_model_learning.settings.logs import SubsystemSignals
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.wheels.calibration import sliced_rows
@@ -110,6 +111,19 @@ class Model:
                 yield SubsystemData(
                     names[w], wheel_series(table, motions, fresh, kinds, period), loads
                 )
+
+
+def without_names(model: Model, names: Sequence[str]) -> Model:
+    """The wheels' modes of these names go by their kinds again, for other answers to claim."""
+    keys, subsystems = set(map(name_key, names)), dict(model.subsystems)
+    for name in model.wheels if keys else ():
+        wheel = subsystems[name]
+        new = {m: wheel.kind(m) if name_key(m) in keys else m for m in wheel.names}
+        modes = tuple(new[mode] for mode in wheel.automaton.regime_modes)
+        kinds = {new[mode]: kind for mode, kind in wheel.kinds.items()}
+        automaton = replace(wheel.automaton, regime_modes=modes)
+        subsystems[name] = replace(wheel, automaton=automaton, kinds=kinds)
+    return replace(model, subsystems=subsystems)
 
 
 def signals_of(subsystems: Iterable[SubsystemSignals]) -> tuple[str, ...]:

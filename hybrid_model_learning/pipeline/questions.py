@@ -79,8 +79,9 @@ def choose_questions(
     # Answers about doubtful samples cannot say which name is which mode's, so a large batch
     # asks more than once, lest one slip turn all of it around.
     rounds = min(max(count // (_QUESTIONS_A_NAMING * max(len(examples), 1)), 1), _MOST_NAMINGS)
-    faults = {("", kind) for kind in (*FAULT_KINDS, UNKNOWN)}
-    topics = sorted(examples, key=lambda topic: (topic not in faults, -examples[topic][0].value))
+    # An unknown stretch may be plain rolling, whose name should first be tied to its own kind.
+    ranks = {("", kind): -1 for kind in FAULT_KINDS} | {("", UNKNOWN): 1}
+    topics = sorted(examples, key=lambda topic: (ranks.get(topic, 0), -examples[topic][0].value))
     by_use = [examples[topic] for topic in topics]
     chosen = [each[turn] for turn in range(rounds) for each in by_use if each[turn:]]
     spans = {question[:3] for question in chosen}
@@ -150,14 +151,17 @@ def _offers(
     longest = max(round(_LONGEST / recording.period), _LEAST_ROWS)
     found = open_stretches(modes, probability, series.fresh, asked, absent, longest)
     lasting = found.samples * recording.period >= _SHORTEST
-    typical = np.ones(len(lasting))
+    typical = marked = np.ones(len(lasting))
     if data.loads is not None:  # On soft ground, an operator would not call a wheel nominal.
         inside = np.linspace(found.first, found.last, _LOOKS).astype(int)
-        shared = np.nan_to_num(data.loads[inside, 1], nan=1.0)
-        typical = np.exp(-np.abs(shared - 1).mean(axis=0))
+        own_load, shared = np.nan_to_num(data.loads[inside].T, nan=1.0) - 1
+        typical = np.exp(-np.abs(shared).mean(axis=1))
+        marked = np.abs(own_load.mean(axis=1)).clip(0.01, 1) ** 2
     for mode in unnamed:
         own = (found.modes == names.index(mode)) & (lasting | (mode != UNKNOWN))
         clear = own * (found.last - found.first + 1) * ((1 - found.doubt) * typical) ** 2
+        if subsystem.kind(mode) in ("high_load", "low_load"):  # The mildest may be false alarms.
+            clear *= marked
         total = float(found.samples[own].sum())
         for s in np.argsort(-clear, kind="stable")[:_MOST_NAMINGS].tolist():
             if clear[s] > 0:

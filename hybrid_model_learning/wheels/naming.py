@@ -63,6 +63,20 @@ def name_wheels(
     ]
 
 
+def outvoted_names(
+    fits: Sequence[tuple[WheelFit, WheelData]], answers: Sequence[Answered]
+) -> list[str]:
+    """Names that an answer at a false alarm tied to a fault, and that more give to nominal.
+
+    Never the reverse: questions seek out the false alarms, so those would outnumber the rest.
+    """
+    wheels = [_read(*fit, said) for fit, said in zip(fits, answers, strict=True)]
+    votes = _votes(wheels)
+    held = {m: kind for wheel in wheels for m, kind in wheel.found.kinds.items() if not _is_kind(m)}
+    counts = {name: Counter(kind for kind, _ in votes.get(name_key(name), ())) for name in held}
+    return [n for n, own in counts.items() if 0 < own[held[n]] < own["nominal"]]
+
+
 def _shown(data: WheelData) -> Bools:
     """The rows that show what the wheel does. Elsewhere its likeliest mode is a mere prior."""
     return np.isfinite(data.table[:, CURRENT]) | (data.motions == HELD)
@@ -104,13 +118,18 @@ def _commonest(votes: Sequence[tuple[str, int]]) -> str:
     return max(tally, key=tally.__getitem__)
 
 
-def _kinds_of_names(wheels: Sequence[_Wheel]) -> dict[str, str]:
-    """A name has one kind on the whole rover. The keys are `name_key`s."""
+def _votes(wheels: Sequence[_Wheel]) -> dict[str, list[tuple[str, int]]]:
+    """By `name_key`: the kind and the rows of each answer."""
     votes: dict[str, list[tuple[str, int]]] = {}
     for reading in (reading for wheel in wheels for reading in wheel.readings):
         votes.setdefault(name_key(reading.name), []).append((reading.kind, reading.rows))
+    return votes
+
+
+def _kinds_of_names(wheels: Sequence[_Wheel]) -> dict[str, str]:
+    """A name has one kind on the whole rover. The keys are `name_key`s."""
     return (
-        {name: _commonest(each) for name, each in votes.items()}
+        {name: _commonest(each) for name, each in _votes(wheels).items()}
         | {name_key(mode): kind for wheel in wheels for mode, kind in wheel.found.kinds.items()}
         | {name_key(kind): kind for kind in KINDS}
     )

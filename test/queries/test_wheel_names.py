@@ -119,3 +119,18 @@ def test_a_label_on_blank_rows_is_reported():
     labels = [hml.Answer(None, 1050, 1100, "mud", "line 2")]
     result = hml.learn(current=current, velocity=velocity, period=run.period, labels=labels)
     assert any("line 2: mud is not used" in line for line in result.summary["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "seed"), [("slipping", 1), ("slipping", 7)], ids=["unknown", "a false alarm"]
+)
+def test_a_true_answer_about_an_odd_moment_does_not_make_rolling_a_fault(scenario, seed):
+    run = hml.simulate(scenario, seed=seed, duration=300)
+    result = learn(run)
+    for _ in range(8):
+        (question,) = hml.ask(result, 1)
+        wheel = list(result.model.subsystems).index(question.subsystem)
+        kind = np.bincount(run.modes[question.first_row : question.last_row + 1, wheel]).argmax()
+        labels = [*result.answers, question.answer(str(NAMES[kind]))]
+        result = learn(run, start=result.model, labels=labels)
+    assert (result.modes == NAMES[run.modes]).mean() > 0.99
