@@ -23,6 +23,7 @@ _PARKED = 0.9  # A stretch that is idle for less of its time is named for the re
 _OVERRULED = 0.8  # A regime with this share of its rows under other names changes hands.
 _LEAST_LOAD_CHANGE = 0.12  # from nominal, for a fault that only the operator has noticed
 _CLEAR_LOAD_CHANGE = 0.3  # from nominal, at which a new name is not one for nominal
+_FULL_VOTE = 40  # rows
 
 
 class _Reading(NamedTuple):
@@ -110,11 +111,11 @@ def _read(found: WheelFit, data: WheelData, said: Answered) -> _Wheel:
 
 
 def _commonest(votes: Sequence[tuple[str, int]]) -> str:
-    """By the number of answers, and then by their rows."""
+    """A brief answer counts for less: questions seek out false alarms, which are brief."""
     tally: dict[str, tuple[int, int]] = {}
     for choice, rows in votes:
-        count, total = tally.get(choice, (0, 0))
-        tally[choice] = count + 1, total + rows
+        weight, total = tally.get(choice, (0, 0))
+        tally[choice] = weight + min(rows, _FULL_VOTE) ** 2, total + rows
     return max(tally, key=tally.__getitem__)
 
 

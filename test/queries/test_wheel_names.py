@@ -127,10 +127,11 @@ def test_a_label_on_blank_rows_is_reported():
 def test_a_true_answer_about_an_odd_moment_does_not_make_rolling_a_fault(scenario, seed):
     run = hml.simulate(scenario, seed=seed, duration=300)
     result = learn(run)
-    for _ in range(8):
+    for _ in range(9):
         (question,) = hml.ask(result, 1)
         wheel = list(result.model.subsystems).index(question.subsystem)
         kind = np.bincount(run.modes[question.first_row : question.last_row + 1, wheel]).argmax()
         labels = [*result.answers, question.answer(str(NAMES[kind]))]
         result = learn(run, start=result.model, labels=labels)
     assert (result.modes == NAMES[run.modes]).mean() > 0.99
+    assert (learn(run, labels=labels).modes == NAMES[run.modes]).mean() > 0.99
