@@ -124,10 +124,8 @@ def _find_modes(whole: Problem, modes: int | None, effort: Effort) -> tuple[Grow
 def _or_from_levels(growth: Growth, best: Regression) -> tuple[Growth, Regression]:
     """Lags predict a held level in any mode, and so hide the gains. A rival starts without them."""
     problem, lags, modes, effort = growth.problem, growth.lags, growth.modes, growth.effort
-    static, most = (
-        Growth(problem, replace(lags, most=0), None, effort),
-        max(_LEVELS, 2 * (modes or 0)),
-    )
+    static = Growth(problem, replace(lags, most=0), None, effort)
+    most = max(_LEVELS, 2 * (modes or 0))
     levels = static.grown(static.one_regime(), refine=False, most=most)
     if levels.evidence < best.evidence - _HOPELESS_LEVELS * len(problem) * len(problem.outputs):
         return growth, best

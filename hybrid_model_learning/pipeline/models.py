@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_model_learning.arrays import Bools, Floats, Ints
+from hybrid_model_learning.arrays import Floats, Ints
 from hybrid_model_learning.inference.novelty import Novelty
 from hybrid_model_learning.learning.constraints import Constraints
 from hybrid_model_learning.model.automaton import UNKNOWN, Automaton
@@ -144,9 +144,3 @@ def wheel_signals(
     scales = [[wheel.scales.get(s or "", 1.0) for s in signals] for wheel, signals in roles]
     packed = np.ascontiguousarray(values, float)
     return WheelSignals(packed, np.array(columns), np.array(scales), np.asarray(bounds, np.int64))
-
-
-def fresh_rows(bounds: Ints) -> Bools:
-    fresh = np.zeros(bounds[-1], bool)
-    fresh[bounds[bounds < bounds[-1]]] = True
-    return fresh

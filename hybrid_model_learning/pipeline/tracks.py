@@ -11,9 +11,10 @@ from hybrid_model_learning.inference.blockwise import Blockwise
 from hybrid_model_learning.inference.novelty import unknown_samples
 from hybrid_model_learning.inference.passes import Posterior, filter_modes, smooth_modes
 from hybrid_model_learning.model.automaton import UNKNOWN
-from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData, fresh_rows
+from hybrid_model_learning.pipeline.models import Model, Subsystem, SubsystemData
 from hybrid_model_learning.telemetry.recording import Recording
 from hybrid_model_learning.threads import in_parallel
+from hybrid_model_learning.wheels.calibration import sliced_rows
 
 _BLOCK_ROWS = 1_500_000  # of all wheels together
 _LOOK_AHEAD = 10_000  # rows past a block's end that its smoothing sees
@@ -84,7 +85,7 @@ def _wheel_tracks(
     wheels = {name: model.subsystems[name] for name in model.wheels if name not in skip}
     if not wheels:
         return {}
-    fresh, count = fresh_rows(recording.bounds), len(recording.values)
+    fresh, count = sliced_rows(recording.bounds, slice(None))[1], len(recording.values)
     drafts = {name: _Draft(wheel, fresh, causal) for name, wheel in wheels.items()}
     passes = {name: Blockwise(wheel.automaton, causal=causal) for name, wheel in wheels.items()}
     loads = {name: np.empty((count, 2), np.float32) for name in wheels}
